@@ -1,0 +1,31 @@
+"""Pure functions of arrays, for use with jit, vmap and grad. Failure is a status code."""
+
+from jaxaft.core.selection_curves import TIE_TOLERANCE, Envelope, curves, envelope, k_rank_curves, ranks
+from jaxaft.core.distributions import Distribution, Exponential, LogLogistic, LogNormal, Weibull
+from jaxaft.core.estimate import Estimate, fit
+from jaxaft.core.likelihood import Params, loglik
+from jaxaft.core.resampling import bootstrap_weights
+from jaxaft.core.response import Response, right_censored
+from jaxaft.core.status import Status
+
+__all__ = [
+    "TIE_TOLERANCE",
+    "Distribution",
+    "Envelope",
+    "Estimate",
+    "Exponential",
+    "LogLogistic",
+    "LogNormal",
+    "Params",
+    "Response",
+    "Status",
+    "Weibull",
+    "bootstrap_weights",
+    "curves",
+    "envelope",
+    "fit",
+    "k_rank_curves",
+    "loglik",
+    "ranks",
+    "right_censored",
+]

@@ -1,0 +1,143 @@
+"""Model selection curves: M(λ; α) = loss(α) + λ·penalty(α), its ranks and its lower envelope.
+
+A model whose loss is NaN or infinite is no candidate. Values within `tolerance` tie, and ties go
+to the smaller penalty, then to the earlier model.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+TIE_TOLERANCE = 1e-6
+
+
+class Envelope(NamedTuple):
+    """For each model, the interval of λ on which it ranks first: NaN and 0 if it never does."""
+
+    lambda_from: Float[Array, " m"]
+    lambda_to: Float[Array, " m"]
+    cathetus: Float[Array, " m"]
+
+
+def _candidate_losses(loss: ArrayLike) -> Array:
+    return jnp.where(jnp.isfinite(loss), loss, jnp.inf)
+
+
+@jax.jit
+def curves(loss: ArrayLike, penalty: ArrayLike, lambdas: ArrayLike) -> Float[Array, "l m"]:
+    """M(λ; α), with a row per λ and a column per model.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> core.curves(jnp.array([9.0, 4.0]), jnp.array([1, 2]), jnp.array([0.0, 6.0])).tolist()
+    [[9.0, 4.0], [15.0, 16.0]]
+    """
+    return _candidate_losses(loss) + jnp.asarray(lambdas)[..., None] * jnp.asarray(penalty)
+
+
+@jax.jit
+def k_rank_curves(loss: ArrayLike, penalty: ArrayLike, lambdas: ArrayLike) -> Float[Array, "l m"]:
+    """The k-th smallest M(λ; α) in column k − 1, with a row per λ.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> core.k_rank_curves(jnp.array([9.0, 4.0]), jnp.array([1, 2]), jnp.array([0.0])).tolist()
+    [[4.0, 9.0]]
+    """
+    return jnp.sort(curves(loss, penalty, lambdas), axis=-1)
+
+
+@jax.jit
+def ranks(
+    loss: ArrayLike, penalty: ArrayLike, lambdas: ArrayLike, *, tolerance: float = TIE_TOLERANCE
+) -> Int[Array, "l m"]:
+    """Each model's rank from 1, with a row per λ. Models that are no candidates come last.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> core.ranks(jnp.array([9.0, 4.0]), jnp.array([1, 2]), jnp.array([0.0, 5.0])).tolist()
+    [[2, 1], [1, 2]]
+    """
+    values = curves(loss, penalty, lambdas)
+    order = jnp.argsort(values, axis=-1)
+    ascending = jnp.take_along_axis(values, order, axis=-1)
+    gaps = jnp.diff(ascending, axis=-1, prepend=ascending[..., :1])
+    tie_group = jnp.cumsum(gaps > tolerance, axis=-1)
+    within = jnp.lexsort((order, jnp.asarray(penalty)[order], tie_group), axis=-1)
+    return jnp.argsort(jnp.take_along_axis(order, within, axis=-1), axis=-1) + 1
+
+
+@jax.jit
+def envelope(
+    loss: ArrayLike, penalty: ArrayLike, lambda_max: ArrayLike, *, tolerance: float = TIE_TOLERANCE
+) -> Envelope:
+    """The exact lower envelope of the curves on [0, lambda_max], with no grid.
+
+    It is the lower convex hull of the points (penalty, loss). The knots are differentiable in
+    the losses.
+
+    Parameters
+    ----------
+    loss, penalty : (m,) arrays
+    lambda_max : float
+    tolerance : float
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> core.envelope(jnp.array([9.0, 4.0, 3.0]), jnp.array([1, 2, 3]), 8.0).cathetus.tolist()
+    [3.0, 4.0, 1.0]
+    """
+    loss = _candidate_losses(loss)
+    penalty = jnp.asarray(penalty, loss.dtype)
+    before, after, on_hull = _walk_hull(
+        *lax.stop_gradient((loss, penalty, jnp.asarray(lambda_max))), tolerance
+    )
+
+    def knot(neighbour: Array, end: ArrayLike) -> Array:
+        exists = neighbour >= 0
+        rise = jnp.where(exists, loss[neighbour] - loss, 0)
+        crossing = rise / jnp.where(exists, penalty - penalty[neighbour], 1)
+        return jnp.where(exists, jnp.clip(crossing, 0, lambda_max), end)
+
+    start, stop = knot(before, 0), knot(after, lambda_max)
+    return Envelope(
+        jnp.where(on_hull, start, jnp.nan),
+        jnp.where(on_hull, stop, jnp.nan),
+        jnp.where(on_hull, stop - start, 0),
+    )
+
+
+def _walk_hull(
+    loss: Array, penalty: Array, lambda_max: Array, tolerance: float
+) -> tuple[Array, Array, Array]:
+    """Each model's neighbours along the envelope (−1 for none), and whether it is on it."""
+    index = jnp.arange(len(loss), dtype=jnp.int32)
+
+    def winner(values: Array) -> Array:
+        tied = values <= values.min() + tolerance
+        return jnp.where(tied, penalty, jnp.inf).argmin().astype(jnp.int32)
+
+    def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        current, before, after = state
+        rise, fall = loss - loss[current], penalty[current] - penalty
+        crossing = jnp.where(fall > 0, rise / fall, jnp.inf).min()
+        successor = winner(jnp.where(fall > 0, rise - crossing * fall, jnp.inf))
+        successor = jnp.where(crossing <= lambda_max + tolerance, successor, -1)
+        before = jnp.where(index == successor, current, before)
+        return successor, before, jnp.where(index == current, successor, after)
+
+    first = jnp.where(jnp.isfinite(loss.min()), winner(loss), -1)
+    nobody = jnp.full_like(index, -1)
+    _, before, after = lax.while_loop(lambda s: s[0] >= 0, advance, (first, nobody, nobody))
+    return before, after, (index == first) | (before >= 0)
