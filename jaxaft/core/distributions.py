@@ -1,7 +1,7 @@
 """The laws of the error W in log T = x'β + σW."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,6 +9,7 @@ from jax import Array
 from jaxaft.core.numerics import LOG_SQRT_2PI, normal_log_sf, softplus
 
 
+@runtime_checkable
 class Distribution(Protocol):
     """A hashable value with a log-concave error density. Its methods work elementwise."""
 

@@ -1,0 +1,17 @@
+"""Runs any number of core problems in fixed-shape tiles, in bounded memory."""
+
+from jaxaft.batching.jobs import Batch, Job, run_jobs
+from jaxaft.batching.layout import Layout, choose_layout, pad, padded_rows, power_of_two
+from jaxaft.batching.progress import Progress
+
+__all__ = [
+    "Batch",
+    "Job",
+    "Layout",
+    "Progress",
+    "choose_layout",
+    "pad",
+    "padded_rows",
+    "power_of_two",
+    "run_jobs",
+]

@@ -1,0 +1,86 @@
+"""Runs jobs whose batches of problems go, in tiles, to all cores or to the accelerator.
+
+A job is a generator. It yields a `Batch`, is sent that batch's results, and at last returns its
+own. Jobs advance in the calling thread while worker threads run the compiled tiles, so one
+job's bookkeeping overlaps the others' arithmetic, and Ctrl-C lands in the caller.
+"""
+
+import os
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxaft.batching.layout import Layout, pad
+
+Result = TypeVar("Result")
+
+
+class Batch(NamedTuple):
+    """`function(shared, problem)` for each of one or more problems, in float64."""
+
+    function: Callable[[Any, Any], Any]
+    """Hashable. Tiles are padded with all-zero problems, which should cost it nothing."""
+    shared: Any
+    problems: Any
+    """A pytree of NumPy arrays with a leading axis of problems; the results come likewise."""
+    layout: Layout
+
+
+Job = Generator[Batch, Any, Result]
+
+
+@partial(jax.jit, static_argnames=("function", "tile"))
+def _map_tiles(function: Callable[[Any, Any], Any], tile: int, shared: Any, problems: Any) -> Any:
+    return lax.map(partial(function, shared), problems, batch_size=tile)
+
+
+def _call(batch: Batch, start: int, stop: int) -> Any:
+    problems = jax.tree.map(lambda leaf: pad(leaf[start:stop], batch.layout.call), batch.problems)
+    # The setting is per thread.
+    with jax.enable_x64(True):
+        results = _map_tiles(batch.function, batch.layout.tile, batch.shared, problems)
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], results)
+
+
+def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
+    """Each job's result, in order. Only a few jobs are alive at once, which bounds memory."""
+    workers = (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2
+    waiting = enumerate(jobs)
+    alive: dict[int, tuple[Job[Result], list[Future[Any]]]] = {}
+    finished: dict[int, Result] = {}
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="jaxaft")
+
+    def advance(index: int, job: Job[Result], results: Any) -> None:
+        try:
+            batch = job.send(results)
+        except StopIteration as stop:
+            finished[index] = stop.value
+            for successor in islice(waiting, 1):
+                ready.append((*successor, None))
+            return
+        count, step = len(jax.tree.leaves(batch.problems)[0]), batch.layout.call
+        spans = [(start, min(start + step, count)) for start in range(0, count, step)]
+        alive[index] = job, [pool.submit(_call, batch, *span) for span in spans]
+
+    ready: list[tuple[int, Job[Result], Any]] = [
+        (index, job, None) for index, job in islice(waiting, min(workers, 8) + 2)
+    ]
+    try:
+        while ready or alive:
+            while ready:
+                advance(*ready.pop(0))
+            last_calls = {calls[-1]: index for index, (_, calls) in alive.items()}
+            for future in wait(last_calls, return_when=FIRST_COMPLETED).done:
+                job, calls = alive.pop(last_calls[future])
+                parts = [call.result() for call in calls]
+                results = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+                ready.append((last_calls[future], job, results))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return [finished[index] for index in sorted(finished)]

@@ -1,0 +1,54 @@
+"""The fixed shapes that problems are padded to, so that one compilation serves many."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+_CPU_TILE_BYTES = 2**19
+_CPU_TILES_PER_CALL = 8
+_ACCELERATOR_TILE_BYTES = 2**27
+
+
+class Layout(NamedTuple):
+    """Problems are vmapped `tile` at a time, and one compiled call loops over `call` of them."""
+
+    tile: int
+    call: int
+
+
+def power_of_two(target: float, low: int, high: int) -> int:
+    """The largest power of two up to `target`, held between `low` and `high`."""
+    return int(np.clip(2 ** (max(int(target), 1).bit_length() - 1), low, high))
+
+
+def choose_layout(bytes_per_problem: int) -> Layout:
+    """On CPU a tile must stay in cache. An accelerator wants as many lanes as memory allows."""
+    if jax.default_backend() != "cpu":
+        tile = power_of_two(_ACCELERATOR_TILE_BYTES / bytes_per_problem, 1, 8192)
+        return Layout(tile, tile)
+    # Larger problems miss the cache anyway, and a few lanes then share each read of the data.
+    least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 16)
+    tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 256)
+    # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
+    call_bytes = _CPU_TILES_PER_CALL * _CPU_TILE_BYTES
+    tiles = power_of_two(call_bytes / (tile * bytes_per_problem), 1, _CPU_TILES_PER_CALL)
+    return Layout(tile, tile * tiles)
+
+
+def padded_rows(rows: int, sizes_per_doubling: int) -> int:
+    """Round a row count up to one of a few sizes."""
+    step = max(2 ** ((rows - 1).bit_length() - 1) // sizes_per_doubling, 8)
+    return int(-(-rows // step) * step)
+
+
+def pad(array: NDArray, length: int, *, repeat: bool = False) -> NDArray:
+    """Lengthen the first axis with zeros, or by repeating the rows."""
+    if len(array) == length:
+        return array
+    if repeat:
+        return array[np.arange(length) % len(array)]
+    padded = np.zeros((length, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded

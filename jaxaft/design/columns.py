@@ -1,0 +1,128 @@
+"""Reads the columns that a formula uses, and refuses those that would be misread."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft.design import messages
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal"}
+_TYPED_NUMBER = re.compile(
+    r"\s*(?P<sign>[<>≤≥=~$€£]*)\s*[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£]?\s*"
+)
+_MAX_TEXT_LEVELS = 100
+
+
+def is_text(column: pd.Series) -> bool:
+    return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
+
+
+def is_temporal(column: pd.Series) -> bool:
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column).startswith(("date", "timedelta"))
+    return column.dtype.kind in "mM"
+
+
+def is_missing(column: pd.Series) -> NDArray[np.bool_]:
+    """Missing cells, counting the blank text that spreadsheets leave."""
+    missing = np.asarray(pd.isna(column.array))
+    if is_text(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        blanks = [cell for cell in column.unique() if isinstance(cell, str) and not cell.strip()]
+        if blanks:
+            return missing | column.isin(blanks).to_numpy()
+    return missing
+
+
+def plain(name: str, column: pd.Series, labels: pd.Index) -> Any:
+    """A complete column as NumPy numbers, booleans, dates or text, or as a categorical."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categorical = pd.Categorical(column).remove_unused_categories()
+        _check_spellings(name, categorical.categories)
+        return categorical
+    if column.dtype.kind == "m":
+        return (column / pd.Timedelta(days=1)).to_numpy(float)
+    values = column.to_numpy()
+    if values.dtype == object:
+        kind = pd.api.types.infer_dtype(values)
+        if kind in _NUMBER_KINDS or kind == "boolean":
+            values = values.astype(bool if kind == "boolean" else float)
+        elif kind.startswith("timedelta"):
+            return plain(name, pd.to_timedelta(column), labels)
+        elif kind.startswith("date"):
+            return pd.to_datetime(column, utc=True).array
+        else:
+            values = values if kind == "string" else values.astype(str).astype(object)
+            _check_spellings(name, pd.unique(values))
+    if values.dtype.kind == "c":
+        raise ValueError(f"{name!r} holds complex numbers. Give their real part or modulus.")
+    if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        raise ValueError(
+            f"{name!r} is infinite in {messages.rows(labels[infinite])}. "
+            "Correct those values or drop the rows."
+        )
+    # A narrow type would overflow or round inside a term such as I(age**2).
+    if values.dtype.kind in "iuf":
+        return values.astype(float if values.dtype.kind == "f" else np.int64, copy=False)
+    return values
+
+
+def check_covariate(name: str, column: pd.Series, labels: pd.Index) -> None:
+    """Refuse a column that enters the model as it is, but is neither numbers nor a factor."""
+    if column.dtype.kind == "M":
+        raise ValueError(
+            f"{name!r} holds dates. Turn it into a number, such as the years since a start date, "
+            "or leave it out of the formula."
+        )
+    if not is_text(column):
+        return
+    check_not_numbers(name, column, labels)
+    levels, rows = column.nunique(), len(column)
+    if levels == rows > 2 or (levels > 10 and levels >= rows / 2) or levels > _MAX_TEXT_LEVELS:
+        raise ValueError(
+            f"{name!r} is text with {levels:,} different values in {rows:,} rows, like an "
+            f"identifier. Leave it out, as in '~ . - {_quoted(name)}', or write "
+            f"C({_quoted(name)}) if it really is a factor."
+        )
+
+
+def check_not_numbers(name: str, column: pd.Series, labels: pd.Index) -> None:
+    """Refuse numbers that were read as text, which would otherwise become a factor."""
+    if not is_text(column):
+        return
+    levels = column.unique()
+    typed = [match for level in levels if (match := _TYPED_NUMBER.fullmatch(level))]
+    # Levels such as '<50' and '>=50', with no plain number among them, are a real factor.
+    if len(typed) <= len(levels) / 2 or all(match["sign"][:1] in tuple("<>≤≥") for match in typed):
+        return
+    unreadable = pd.to_numeric(column, errors="coerce").isna().to_numpy()
+    cause = (
+        f", because of {messages.listing(column[unreadable].unique())} in "
+        f"{messages.rows(labels[unreadable])}. Correct those cells and convert"
+        if unreadable.any()
+        else ". Convert"
+    )
+    raise ValueError(
+        f"{name!r} holds numbers as text{cause} the column with pd.to_numeric, "
+        f"or write C({_quoted(name)}) if it is a factor."
+    )
+
+
+def _check_spellings(name: str, levels: Any) -> None:
+    spellings = defaultdict(list)
+    for level in levels:
+        if isinstance(level, str):
+            spellings[" ".join(level.split()).casefold()].append(level)
+    if clashes := [level for group in spellings.values() if len(group) > 1 for level in group]:
+        raise ValueError(
+            f"{name!r} has levels that differ only in case or spaces: "
+            f"{messages.listing(clashes)}. Merge them, for instance with "
+            ".str.strip().str.lower(), or rename them if they really differ."
+        )
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"

@@ -1,0 +1,53 @@
+"""The wording that errors and warnings share."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+
+class DataWarning(UserWarning):
+    """Rows were dropped, or the data were read in a way that the caller should know of."""
+
+
+def count(number: int, noun: str) -> str:
+    """'1 row' or '1,200 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def join(words: Collection[str], most: int = 20) -> str:
+    """'a', 'a and b' or 'a, b and 7 more'."""
+    return _join(list(islice(words, most)), len(words))
+
+
+def listing(values: Collection[Any], most: int = 6) -> str:
+    """`join` for data values, with text in quotes so that stray spaces show."""
+    return _join([_show(value) for value in islice(values, most)], len(values))
+
+
+def rows(labels: Collection[Any]) -> str:
+    """'row 3' or 'rows 3, 8 and 9', by the labels of the caller's index."""
+    return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels)}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    if close := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
+        return f"Did you mean {by_lowercase[close[0]]!r}?"
+    return f"The choices are {listing(by_lowercase.values(), most=20) or 'none'}."
+
+
+def _show(value: Any) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+def _join(shown: list[str], total: int) -> str:
+    if total > len(shown):
+        shown = [*shown, f"{total - len(shown):,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -1,0 +1,84 @@
+"""Exact shares of resamples, read from their envelopes' knots."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jaxaft import core
+from jaxaft.selection.candidates import Flags
+from jaxaft.selection.frontier import Models, Segments
+from jaxaft.selection.search import Outcome
+from jaxaft.selection.tree import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Envelopes:
+    """The envelopes of one or more replicates, and their candidates that could not be ranked."""
+
+    segments: Segments
+    unbounded: Integers
+    unconverged: Integers
+
+    @classmethod
+    def join(cls, outcomes: list[Outcome]) -> Self:
+        segments, unbounded, unconverged = zip(*outcomes, strict=True)
+        models, start, stop = zip(*segments, strict=True)
+        firsts = np.cumsum([0, *map(len, unbounded)])
+        renumbered = [
+            part._replace(replicate=part.replicate + first)
+            for part, first in zip(models, firsts, strict=False)
+        ]
+        joined = Segments(Models.join(renumbered), np.concatenate(start), np.concatenate(stop))
+        return cls(joined, np.concatenate(unbounded), np.concatenate(unconverged))
+
+    @property
+    def replicates(self) -> int:
+        return len(self.unbounded)
+
+    @cached_property
+    def usable(self) -> int:
+        """The replicates that have a candidate: the denominator of every probability."""
+        return len(np.unique(self.segments.models.replicate))
+
+    @cached_property
+    def distinct(self) -> tuple[Flags, Integers]:
+        """The distinct models in tie order, and which of them each segment belongs to."""
+        models = self.segments.models
+        lacking = np.packbits(~models.terms, axis=1)
+        order = np.lexsort((*lacking.T[::-1], models.size))
+        is_new = np.ones(len(order), bool)
+        is_new[1:] = (lacking[order[1:]] != lacking[order[:-1]]).any(axis=1)
+        index = np.empty_like(order)
+        index[order] = np.cumsum(is_new) - 1
+        return models.terms[order[is_new]], index
+
+    def catheti(self, lambda_max: float) -> Floats:
+        """Each segment's length within [0, lambda_max]."""
+        _, start, stop = self.segments
+        return np.minimum(stop, lambda_max) - np.minimum(start, lambda_max)
+
+    def leading(self, lam: float) -> Flags:
+        """The one segment of each replicate that ranks first at λ."""
+        start, stop = self._intervals
+        return (start <= lam) & (lam < stop)
+
+    def shares(self, counted: Flags, lambdas: Floats) -> Floats:
+        """For each λ and each column of `counted`, the share of replicates led by such a segment."""
+        passed = []
+        for edges in self._intervals:
+            order = np.argsort(edges)
+            running = np.zeros((len(edges) + 1, counted.shape[1]), np.int32)
+            np.cumsum(counted[order], axis=0, out=running[1:])
+            passed.append(running[np.searchsorted(edges[order], lambdas, side="right")])
+        return (passed[0] - passed[1]) / self.usable
+
+    @cached_property
+    def _intervals(self) -> tuple[Floats, Floats]:
+        """Where each segment leads. At a knot, or within a tie of it, the smaller model does."""
+        models, _, knots = self.segments
+        is_last = np.append(np.diff(models.replicate) != 0, True)
+        fall = np.where(is_last, 1, models.size - np.roll(models.size, -1))
+        stop = np.where(is_last, np.inf, knots - core.TIE_TOLERANCE / fall)
+        return np.where(np.roll(is_last, 1), -np.inf, np.roll(stop, 1)), stop

@@ -1,0 +1,180 @@
+"""The drop-one-term tree, which reaches every candidate once.
+
+A branch is a model and all the models got by dropping some of its `free` terms. Its i-th child
+drops the i-th free term and fixes those before it. Strong terms come first, so the large
+branches are the ones that lack a strong term, and they are the easiest to rule out.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxaft.selection.candidates import Candidates, Flags
+from jaxaft.selection.fitter import Fits
+
+Integers = NDArray[np.intp]
+Floats = NDArray[np.float64]
+Admits = Callable[[Integers, Floats, Integers, Integers], Flags]
+"""Whether a replicate could use a model with at least this loss and a size between two others."""
+
+
+class Branches(NamedTuple):
+    """Branches of any replicates, a row each."""
+
+    replicate: Integers
+    terms: Flags
+    free: Flags
+    smallest: Integers
+    """The size of the branch's smallest model."""
+    bound: Floats
+    """No model in the branch has a lower loss."""
+    start: Floats
+    strain: Floats
+    """The Wald statistic of the drop that led here; infinite if `start` is not to be used."""
+
+    def take(self, rows: Integers | slice) -> Self:
+        if isinstance(rows, slice):
+            return self._make(field[rows] for field in self)
+        return self._make(field.take(rows, axis=0) for field in self)
+
+
+class Tree:
+    """Makes branches. The fits' quadratic approximations order and start them, but bound nothing."""
+
+    def __init__(self, candidates: Candidates) -> None:
+        self.candidates = candidates
+        self._has_dependants = np.flatnonzero(candidates.holds.sum(axis=1) > 1)
+        # A term leaves together with its interactions. Drops of one width are solved together.
+        leaving = candidates.holds[:, candidates.term_of_column]
+        self._drop_width = leaving.sum(axis=1)
+        self._drops_by_width = [
+            (terms, 1 + np.nonzero(leaving[terms])[1].reshape(-1, width))
+            for width in np.unique(self._drop_width)
+            for terms in [np.flatnonzero(self._drop_width == width)]
+        ]
+
+    def roots(self, replicates: Integers) -> Branches:
+        candidates, count = self.candidates, len(replicates)
+        terms = np.ones((count, len(candidates.widths)), bool)
+        return self._skip_to_limit(
+            Branches(
+                replicates,
+                terms,
+                terms & ~candidates.kept,
+                np.full(count, candidates.size(candidates.kept)),
+                np.full(count, -np.inf),
+                np.zeros((count, candidates.full_size + 1)),
+                np.full(count, np.inf),
+            )
+        )
+
+    def children(self, parents: Branches, fits: Fits, admits: Admits) -> Branches:
+        """The children that `admits` cannot rule out by their parent's loss."""
+        candidates = self.candidates
+        bound = np.fmax(parents.bound, fits.bound)
+        largest = candidates.size(parents.terms) - 1
+        open_ = parents.smallest <= largest
+        open_ &= admits(parents.replicate, bound, parents.smallest, largest)
+        rows = np.flatnonzero(open_)
+        parents = parents._replace(bound=bound).take(rows)
+
+        strength, pull = self._wald(parents, fits, rows)
+        order = np.argsort(-strength, axis=1, kind="stable")
+        live = np.take_along_axis(parents.free, order, axis=1)
+        widths = candidates.widths[order]
+        smallest = parents.smallest[:, None] + np.cumsum(widths, axis=1) - widths
+        if candidates.max_terms < len(candidates.widths):
+            fixed = (parents.terms & ~parents.free).sum(axis=1)
+            live &= fixed[:, None] + np.arange(order.shape[1]) <= candidates.max_terms
+        parent, place = np.nonzero(live)
+        smallest = smallest[parent, place]
+        kept = admits(
+            parents.replicate[parent], parents.bound[parent], smallest, largest[rows[parent]]
+        )
+        parent, place, smallest = parent[kept], place[kept], smallest[kept]
+
+        children = self._drop(parents, fits, rows, parent, order[parent, place], strength, pull)
+        places = np.argsort(order, axis=1).astype(np.int16)
+        free = children.free & (places.take(parent, axis=0) > place[:, None].astype(np.int16))
+        return self._skip_to_limit(children._replace(free=free, smallest=smallest))
+
+    def drop_weakest(self, parents: Branches, fits: Fits) -> Branches:
+        """One step of backward elimination, for the parents that have a term left to drop."""
+        rows = np.flatnonzero(parents.free.any(axis=1))
+        parents = parents.take(rows)
+        strength, pull = self._wald(parents, fits, rows)
+        per_column = np.where(parents.free, strength / self.candidates.widths, np.inf)
+        # From the end, so that an interaction leaves before a margin that ties with it.
+        weakest = per_column.shape[1] - 1 - per_column[:, ::-1].argmin(axis=1)
+        return self._drop(parents, fits, rows, np.arange(len(rows)), weakest, strength, pull)
+
+    def _wald(self, parents: Branches, fits: Fits, rows: Integers) -> tuple[Floats, list[Floats]]:
+        """Each drop's θ'V⁻¹θ (−1 if its term is not free), and V⁻¹θ for each width of drop."""
+        usable = ~np.isnan(fits.bound[rows])
+        theta = np.where(usable[:, None], fits.theta[rows], 0)
+        variance = np.diagonal(fits.inverse, axis1=1, axis2=2)[rows]
+        # Columns that are aliased or already out have variance 0.
+        variance = np.where(usable[:, None] & (variance > 0), variance, 1)
+        strength = np.empty(parents.free.shape)
+        pulls = []
+        for terms, columns in self._drops_by_width:
+            leaving = theta[:, columns]
+            if columns.shape[1] == 1:
+                pull = leaving / variance[:, columns]
+            else:
+                block = fits.inverse[rows[:, None, None, None], columns[..., None], columns[:, None]]
+                block[~usable] = 0
+                diagonal = np.arange(columns.shape[1])
+                block[..., diagonal, diagonal] = variance[:, columns] * (1 + 1e-10)
+                pull = np.linalg.solve(block, leaving[..., None])[..., 0]
+            strength[:, terms] = np.einsum("ntw,ntw->nt", pull, leaving)
+            pulls.append(pull)
+        strength = np.where(parents.free, np.fmin(np.fmax(strength, 0), 1e300), -1)
+        # A margin must come before its interactions, so that fixing one of those fixes it too.
+        for term in self._has_dependants:
+            strongest = strength[:, self.candidates.holds[term]].max(axis=1)
+            strength[:, term] = np.where(parents.free[:, term], strongest, -1)
+        return strength, pulls
+
+    def _drop(
+        self,
+        parents: Branches,
+        fits: Fits,
+        rows: Integers,
+        parent: Integers,
+        term: Integers,
+        strength: Floats,
+        pulls: list[Floats],
+    ) -> Branches:
+        """Drop a term from each parent, starting at the optimum of the parent's approximation."""
+        fit = rows[parent]
+        start = fits.theta.take(fit, axis=0)
+        for (terms, columns), pull in zip(self._drops_by_width, pulls, strict=True):
+            these = np.flatnonzero(self._drop_width[term] == columns.shape[1])
+            which = np.searchsorted(terms, term[these])
+            covariance = fits.inverse[fit[these, None], columns[which]]
+            start[these] -= np.einsum("nw,nwk->nk", pull[parent[these], which], covariance)
+        staying = ~self.candidates.holds.take(term, axis=0)
+        return Branches(
+            parents.replicate[parent],
+            parents.terms.take(parent, axis=0) & staying,
+            parents.free.take(parent, axis=0) & staying,
+            parents.smallest[parent],
+            parents.bound[parent],
+            start,
+            np.where(np.isnan(fits.bound[fit]), np.inf, strength[parent, term]),
+        )
+
+    def _skip_to_limit(self, branches: Branches) -> Branches:
+        """A branch whose fixed terms fill `max_terms` holds just one candidate."""
+        if self.candidates.max_terms == len(self.candidates.widths):
+            return branches
+        fixed = branches.terms & ~branches.free
+        jump = (fixed.sum(axis=1) == self.candidates.max_terms) & branches.free.any(axis=1)
+        return branches._replace(
+            terms=np.where(jump[:, None], fixed, branches.terms),
+            free=branches.free & ~jump[:, None],
+            strain=np.where(jump, np.inf, branches.strain),
+        )
