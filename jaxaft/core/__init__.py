@@ -1,6 +1,13 @@
 """Pure functions of arrays, for use with jit, vmap and grad. Failure is a status code."""
 
-from jaxaft.core.selection_curves import TIE_TOLERANCE, Envelope, curves, envelope, k_rank_curves, ranks
+from jaxaft.core.selection_curves import (
+    TIE_TOLERANCE,
+    Envelope,
+    curves,
+    envelope,
+    k_rank_curves,
+    ranks,
+)
 from jaxaft.core.distributions import Distribution, Exponential, LogLogistic, LogNormal, Weibull
 from jaxaft.core.estimate import Estimate, fit
 from jaxaft.core.likelihood import Params, loglik

@@ -3,6 +3,14 @@
 from jaxaft.design.build import Data, Design, build_design
 from jaxaft.design.distributions import find_distribution
 from jaxaft.design.messages import DataWarning
-from jaxaft.design.terms import Term
+from jaxaft.design.terms import INTERCEPT, Term
 
-__all__ = ["Data", "DataWarning", "Design", "Term", "build_design", "find_distribution"]
+__all__ = [
+    "INTERCEPT",
+    "Data",
+    "DataWarning",
+    "Design",
+    "Term",
+    "build_design",
+    "find_distribution",
+]

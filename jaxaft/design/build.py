@@ -34,6 +34,9 @@ class Design:
     """What reports should say of how the data were read."""
     response: str
     names: Names
+    frame: pd.DataFrame
+    """The columns that the formula uses, under their stand-ins."""
+    labels: pd.Index
 
     @property
     def has_intercept(self) -> bool:
@@ -53,8 +56,31 @@ class Design:
                 f"{text!r} is not a term of the formula. {messages.suggestion(text, known)}"
             ) from None
 
-    def subset(self, positions: list[int]) -> Self:
+    def describe(self, rows: NDArray[np.bool_]) -> str:
+        """'where arm is 'C'' if whole levels make up these rows, or else 'in rows 3 and 8'."""
+        levels, left = [], rows.copy()
+        for term in self.terms:
+            used = [self.names.stand_ins[i] for i in self.names.positions(" ".join(term.factors))]
+            if not used or not (term.categorical or (self.frame[used].nunique() <= 2).all()):
+                continue
+            for values, group in self.frame.groupby(used, observed=True):
+                if rows[group.index].all() and left[group.index].any():
+                    left[group.index] = False
+                    levels.append(
+                        " and ".join(
+                            f"{self.names.decode(column)} is {messages.listing([value])}"
+                            for column, value in zip(used, values, strict=True)
+                        )
+                    )
+        places = [f"where {level}" for level in levels]
+        return " or ".join(places + [f"in {messages.rows(self.labels[left])}"] * int(left.any()))
+
+    def subset(self, positions: set[int]) -> Self:
         """The intercept and some of the terms, on the same rows."""
+        for kept_term in (self.terms[position] for position in positions):
+            for position, term in enumerate(self.terms):
+                if term.factors < kept_term.factors and position not in positions:
+                    raise ValueError(f"{kept_term.name!r} needs its margin {term.name!r} too.")
         kept, terms = [0], []
         for term in (self.terms[position] for position in sorted(positions)):
             moved = range(len(kept), len(kept) + len(term.columns))
@@ -105,7 +131,18 @@ def build_design(formula: str, data: Data) -> Design:
         notes.append(f"Durations from {messages.listing(durations)} are in days.")
     response = names.decode(f"Surv({parsed.time}, {parsed.event})" if parsed.event else parsed.time)
     return Design(
-        formula, x, time, event, column_names, terms, complete, tuple(notes), response, names
+        formula=formula,
+        x=x,
+        time=time,
+        event=event,
+        columns=column_names,
+        terms=terms,
+        complete=complete,
+        notes=tuple(notes),
+        response=response,
+        names=names,
+        frame=frame,
+        labels=labels,
     )
 
 

@@ -57,7 +57,11 @@ def parse_terms(text: str, names: Names, dot: list[str]) -> SimpleFormula:
     if not isinstance(terms, SimpleFormula):
         raise ValueError(f"The terms {shown!r} have a '~' or '|'. Join terms with +, : or *.")
     for token in tokenize(text):
-        if token.kind is token.Kind.NAME and token.token != "." and not names.is_column(token.token):
+        if (
+            token.kind is token.Kind.NAME
+            and token.token != "."
+            and not names.is_column(token.token)
+        ):
             raise ValueError(f"The data have no column {token.token!r}.")
         if token.kind is token.Kind.PYTHON and re.search(r"\^\s*[\d(]", token.token):
             raise ValueError(

@@ -1,11 +1,14 @@
-"""The wording that errors and warnings share."""
+"""The wording and layout that errors, warnings and reports share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import textwrap
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
+
+WIDTH = 88
 
 
 class DataWarning(UserWarning):
@@ -38,6 +41,27 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name.lower(), by_lowercase, n=1):
         return f"Did you mean {by_lowercase[close[0]]!r}?"
     return f"The choices are {listing(by_lowercase.values(), most=20) or 'none'}."
+
+
+def wrap(text: str, first: str = "", rest: str = "") -> str:
+    """Fold a paragraph between words only, so that names stay whole."""
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def align(table: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines, with the first column to the left and the others to the right."""
+    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
+    return [
+        "  ".join([label.ljust(first), *map(str.rjust, cells, others)]).rstrip()
+        for label, *cells in table
+    ]
 
 
 def _show(value: Any) -> str:

@@ -113,12 +113,12 @@ def select(
     resampled = Envelopes.join(outcomes[1:]) if resamples.count else None
     _check_outcome(original, resampled)
     return Selection(
-        design=design,
         dist=distribution,
         lambda_max=lambda_max,
         k_best=k_best,
         candidates=candidates.count,
         fits=bar.fits,
+        _design=design,
         _reach=reach,
         _kept=candidates.kept,
         _max_terms=max_terms,
@@ -149,7 +149,9 @@ def _check_options(
     if lambda_max is not None and not (is_number and 0 < lambda_max < math.inf):
         raise ValueError(f"lambda_max= takes a positive, finite number, not {lambda_max!r}.")
     if search not in (searches := ("auto", "pruned", "exhaustive")):
-        raise ValueError(f"Unknown search {search!r}. The choices are {messages.listing(searches)}.")
+        raise ValueError(
+            f"Unknown search {search!r}. The choices are {messages.listing(searches)}."
+        )
 
 
 def _check_terms(design: Design) -> None:

@@ -42,22 +42,30 @@ class Envelopes:
         """The replicates that have a candidate: the denominator of every probability."""
         return len(np.unique(self.segments.models.replicate))
 
-    @cached_property
-    def distinct(self) -> tuple[Flags, Integers]:
-        """The distinct models in tie order, and which of them each segment belongs to."""
-        models = self.segments.models
-        lacking = np.packbits(~models.terms, axis=1)
-        order = np.lexsort((*lacking.T[::-1], models.size))
-        is_new = np.ones(len(order), bool)
-        is_new[1:] = (lacking[order[1:]] != lacking[order[:-1]]).any(axis=1)
-        index = np.empty_like(order)
-        index[order] = np.cumsum(is_new) - 1
-        return models.terms[order[is_new]], index
+    def totals(self, shares: Floats) -> tuple[Flags, Floats]:
+        """The segments' shares averaged over replicates by model: the largest first, and no 0."""
+        models, shares = self.segments.models.take(shares > 0), shares[shares > 0]
+        order = np.lexsort((*np.packbits(~models.terms, axis=1).T[::-1], models.size))
+        terms = models.terms[order]
+        firsts = np.flatnonzero(np.append(True, (terms[1:] != terms[:-1]).any(axis=1)))
+        totals = np.add.reduceat(shares[order], firsts) / self.usable
+        falling = np.argsort(-totals.round(9), kind="stable")
+        return terms[firsts[falling]], totals[falling]
 
     def catheti(self, lambda_max: float) -> Floats:
         """Each segment's length within [0, lambda_max]."""
         _, start, stop = self.segments
         return np.minimum(stop, lambda_max) - np.minimum(start, lambda_max)
+
+    def winners(self, lambda_max: float) -> Flags:
+        """Each replicate's segment with the longest cathetus; of those that tie, the smallest."""
+        replicate, catheti = self.segments.models.replicate, self.catheti(lambda_max)
+        longest = np.zeros(self.replicates)
+        np.maximum.at(longest, replicate, catheti)
+        tied = np.flatnonzero((catheti >= longest[replicate] - core.TIE_TOLERANCE) & (catheti > 0))
+        winners = np.zeros(len(replicate), bool)
+        winners[tied] = np.append(np.diff(replicate[tied]) != 0, True)
+        return winners
 
     def leading(self, lam: float) -> Flags:
         """The one segment of each replicate that ranks first at λ."""

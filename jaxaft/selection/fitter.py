@@ -63,7 +63,11 @@ class _Screen:
         bound = -2 * (value + gain_limit(problem, self.dist, weights, start, newton))
         proven = jnp.isfinite(bound)
         theta = jnp.where(proven, start + newton.step, start)
-        unfinished = jnp.nan, jnp.where(proven, bound, jnp.nan), jnp.int32(core.Status.NOT_CONVERGED)
+        unfinished = (
+            jnp.nan,
+            jnp.where(proven, bound, jnp.nan),
+            jnp.int32(core.Status.NOT_CONVERGED),
+        )
         return *map(jnp.asarray, unfinished), theta, newton.inverse
 
 

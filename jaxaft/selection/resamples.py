@@ -51,7 +51,9 @@ class Resamples:
 def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_]) -> NDArray:
     weights, rows = np.asarray(bootstrap), int(complete.sum())
     if weights.ndim != 2 or weights.dtype.kind not in "biuf":
-        given = repr(bootstrap) if weights.ndim == 0 else f"{weights.dtype} of shape {weights.shape}"
+        given = (
+            repr(bootstrap) if weights.ndim == 0 else f"{weights.dtype} of shape {weights.shape}"
+        )
         raise ValueError(
             f"bootstrap= takes a whole number of resamples or a (B, {rows}) array of row "
             f"weights, not {given}."

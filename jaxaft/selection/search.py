@@ -17,7 +17,6 @@ from jaxaft.selection.fitter import Fits, Fitter
 from jaxaft.selection.frontier import Frontier, Models, Segments
 from jaxaft.selection.tree import Branches, Floats, Integers, Tree
 
-STATS=np.zeros(4,int)
 _ROUND_BYTES = 2**24
 # With fewer candidates, seeding costs more fits than it saves.
 _SEED_FROM_CANDIDATES = 128
@@ -97,13 +96,16 @@ class Search:
         """Most models are of use only as bounds, and one Newton step usually proves enough."""
         replicate, sizes = branches.replicate, self.tree.candidates.size(branches.terms)
         fits = yield from self.fitter.screen(table, replicate, branches.terms, branches.start)
-        contends = self._is_candidate(branches) & frontier.admits(replicate, fits.bound, sizes, sizes)
+        contends = self._is_candidate(branches) & frontier.admits(
+            replicate, fits.bound, sizes, sizes
+        )
         unsettled = wanted & (np.isnan(fits.bound) | contends)
         self.progress.advance(fits=int((wanted & ~unsettled).sum()))
-        STATS[:] += len(sizes), np.isnan(fits.bound).sum(), contends.sum(), 1
         if unsettled.any():
             rest = branches._replace(start=fits.theta).take(np.flatnonzero(unsettled))
-            fits.overwrite(unsettled, (yield from self._fit(table, rest, wanted[unsettled], frontier)))
+            fits.overwrite(
+                unsettled, (yield from self._fit(table, rest, wanted[unsettled], frontier))
+            )
         return fits
 
     def _is_candidate(self, branches: Branches) -> Flags:
@@ -115,7 +117,9 @@ class Search:
     def _seed(self, table: Array, branches: Branches, frontier: Frontier) -> batching.Job[None]:
         """Backward elimination, which puts a good model of most sizes on the frontier."""
         while len(branches.bound):
-            fits = yield from self._fit(table, branches, np.ones(len(branches.bound), bool), frontier)
+            fits = yield from self._fit(
+                table, branches, np.ones(len(branches.bound), bool), frontier
+            )
             branches = self.tree.drop_weakest(branches, fits)
 
     def _fit(

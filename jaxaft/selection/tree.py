@@ -124,7 +124,9 @@ class Tree:
             if columns.shape[1] == 1:
                 pull = leaving / variance[:, columns]
             else:
-                block = fits.inverse[rows[:, None, None, None], columns[..., None], columns[:, None]]
+                block = fits.inverse[
+                    rows[:, None, None, None], columns[..., None], columns[:, None]
+                ]
                 block[~usable] = 0
                 diagonal = np.arange(columns.shape[1])
                 block[..., diagonal, diagonal] = variance[:, columns] * (1 + 1e-10)

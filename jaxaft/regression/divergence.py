@@ -1,0 +1,75 @@
+"""Finds the coefficients that run off to infinity, from the data alone.
+
+The likelihood rises for ever along a direction d exactly if x'd is 0 on every event, at least 0
+on every censored row, and positive on some. Those rows' survival probabilities go to 1, so the
+supremum is the maximum over the other rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ZERO = 1e-9
+
+
+class Divergence(NamedTuple):
+    rows: NDArray[np.bool_]
+    """The censored rows whose fitted times go to infinity."""
+    limits: dict[int, float]
+    """By column: ±inf, or NaN where the coefficient can go either way."""
+
+
+def find_divergence(x: NDArray[np.float64], event: NDArray[np.bool_]) -> Divergence | None:
+    """`x` has no aliased column."""
+    if event.all() or x.shape[1] == 0:
+        return None
+    at_events = x[event]
+    unit = np.abs(at_events).max(axis=0)
+    for column in np.flatnonzero(unit == 0):
+        unit[column] = np.abs(x[:, column]).max()
+    directions = _null_space(at_events / unit)
+    if directions.shape[1] == 0:
+        return None
+
+    # SciPy's optimisers take a third of a second to import, and few fits get this far.
+    from scipy import optimize, sparse
+
+    scaled = x / unit
+    moves = _rounded(scaled @ directions, np.abs(scaled).max(axis=1, keepdims=True))
+    moves /= np.abs(moves).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
+    _, first, pattern = np.unique(moves.round(12), axis=0, return_index=True, return_inverse=True)
+    moves = moves[first]
+    count, free = moves.shape
+    # Each row earns 1 if it moves. Directions add, so one of them moves every row that any does.
+    earned = optimize.linprog(
+        np.r_[np.zeros(free), -np.ones(count)],
+        A_ub=sparse.hstack([-moves, sparse.eye_array(count)]),
+        b_ub=np.zeros(count),
+        bounds=[(None, None)] * free + [(0, 1)] * count,
+    ).x[free:]
+    rows = (earned > 0.5)[pattern]
+    if not rows.any():
+        return None
+
+    def is_forced(coefficient: NDArray[np.float64]) -> bool:
+        """By Farkas' lemma, whether it is positive in every direction that moves all those rows."""
+        return optimize.nnls(moves.T, coefficient / np.abs(coefficient).max())[1] < 1e-7
+
+    undetermined = _rounded(_null_space(scaled[~rows]), 1).any(axis=1)
+    limits = {
+        int(column): np.inf if is_forced(along) else -np.inf if is_forced(-along) else np.nan
+        for column, along in zip(
+            np.flatnonzero(undetermined), directions[undetermined], strict=True
+        )
+    }
+    return Divergence(rows, limits)
+
+
+def _null_space(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    _, singular, basis = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    return basis[(singular > 1e-3 * _ZERO * singular[0]).sum() :].T
+
+
+def _rounded(values: NDArray[np.float64], scale: NDArray | float) -> NDArray[np.float64]:
+    return np.where(np.abs(values) > _ZERO * scale, values, 0)
