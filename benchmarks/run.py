@@ -1,0 +1,135 @@
+"""Times jaxaft.select beside its peers on the same cores, and checks that the answers agree.
+
+Exits with 1 if an answer differs or a target is missed.
+"""
+
+import argparse
+import json
+import multiprocessing
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import peers
+from workloads import WORKLOADS, Workload
+
+_LEAST_AGREEING = 0.9
+
+
+class Peer(NamedTuple):
+    fit: Callable[[peers.Fits], peers.Timed]
+    sample: int
+    tolerance: float
+    """On the log-likelihood. lifelines stops its optimiser sooner than the others."""
+
+
+PEERS = {
+    "survival": Peer(peers.rust_survival, 4000, 1e-5),
+    "survreg.fit": Peer(peers.r_survreg, 2000, 1e-5),
+    "lifelines": Peer(peers.lifelines, 20, 1e-2),
+}
+
+
+def random_fits(workload: Workload, count: int) -> peers.Fits:
+    """Random subsets in random resamples: a fair sample of what a loop would have to fit."""
+    data, rng = workload.make_data(), np.random.default_rng(0)
+    rows = len(data)
+    x = np.column_stack([np.ones(rows), data.iloc[:, :-2]])
+    masks = rng.random((count, x.shape[1])) < 0.5
+    masks[:, 0] = True
+    weights = np.ones((count, rows))
+    if workload.bootstrap:
+        weights = rng.multinomial(rows, np.full(rows, 1 / rows), count).astype(float)
+    return peers.Fits(x, data["time"].to_numpy(float), data["event"].to_numpy(), masks, weights)
+
+
+def core_logliks(fits: peers.Fits) -> np.ndarray:
+    import jax
+
+    from jaxaft import core
+
+    with jax.enable_x64(True):
+        y = core.right_censored(fits.time, fits.event)
+
+        def loglik(lane: tuple[jax.Array, jax.Array]) -> jax.Array:
+            return core.fit(fits.x, y, mask=lane[0], weights=lane[1]).loglik
+
+        return np.asarray(jax.lax.map(loglik, (fits.masks, fits.weights), batch_size=50))
+
+
+def check_best_models(workload: Workload, fits: peers.Fits, ours: dict[str, Any]) -> bool:
+    """The peer gets the same loss for each size's best model, and no random model beats it."""
+    columns = workload.make_data().columns[:-2]
+    best = np.array([[True, *columns.isin(terms)] for terms in ours["best_terms"]])
+    masks = np.concatenate([best, fits.masks[:1000]])
+    original = fits._replace(masks=masks, weights=np.ones((len(masks), len(fits.x))))
+    excess = -2 * peers.rust_survival(original)[1] - np.take(ours["best_loss"], masks.sum(axis=1) - 1)
+    return bool(np.abs(excess[: len(best)]).max() < 1e-4 and np.nanmin(excess) > -1e-4)
+
+
+def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
+    workload = WORKLOADS[name]
+    fits = random_fits(workload, max(peer.sample for peer in PEERS.values()))
+    charged = workload.peer_fits or 2 ** (fits.x.shape[1] - 1) * (1 + workload.bootstrap)
+    # In a process of its own, so that this one never holds the device that is being timed.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        expected = pool.submit(core_logliks, fits).result()
+
+    # The peers run both before and after jaxaft, which evens out a drift in the machine's speed.
+    samples = {label: fits.first(peer.sample) for label, peer in chosen_peers.items()}
+    before = {label: peer.fit(samples[label]) for label, peer in chosen_peers.items()}
+    measure = [sys.executable, Path(__file__).with_name("measure.py"), name]
+    ours = json.loads(subprocess.check_output(measure))
+    after = {label: peer.fit(samples[label]) for label, peer in chosen_peers.items()}
+
+    print(f"\n{workload.title}")
+    print(
+        f"  jaxaft: {ours['cold']:.3g} s cold, {ours['warm']:.3g} s warm, {ours['fits']:,} fits, "
+        f"{ours['megabytes']:.0f} MB\n  Peers, extrapolated to {charged:,} fits:"
+    )
+    agree, totals = check_best_models(workload, fits, ours), []
+    for label, peer in chosen_peers.items():
+        per_fit = statistics.mean([before[label][0], after[label][0]]) / peer.sample
+        totals.append(per_fit * charged)
+        gap = after[label][1] - expected[: peer.sample]
+        same, higher = np.sum(np.abs(gap) <= peer.tolerance), np.sum(gap > peer.tolerance)
+        agree &= bool(higher == 0 and same >= _LEAST_AGREEING * peer.sample)
+        print(
+            f"    {label:<16}{per_fit * 1e6:>9,.0f} µs a fit {totals[-1] / ours['cold']:>13,.1f}× "
+            f"cold {totals[-1] / ours['warm']:>13,.1f}× warm   same log-likelihood in {same:,} of "
+            f"{peer.sample:,}, higher in {higher}"
+        )
+    ratio = min(totals) / ours[workload.judged]
+    met = ratio >= workload.target and ours["megabytes"] < (workload.megabytes or np.inf)
+    memory = f" in under {workload.megabytes:,} MB" if workload.megabytes else ""
+    print(
+        f"  Answers {'agree' if agree else 'DIFFER'}. Target of {workload.target:,}× "
+        f"{workload.judged}{memory}: {'met' if met else 'MISSED'}, at {ratio:,.1f}×.",
+        flush=True,
+    )
+    return agree and met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    options = parser.parse_args()
+    chosen_peers = {label: PEERS[label] for label in options.peers}
+    if not shutil.which("Rscript") and chosen_peers.pop("survreg.fit", None):
+        print("R is left out: Rscript is not on the PATH.")
+    packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "survival", "lifelines"))
+    print(f"{peers.CORES} cores; {packages}")
+    results = [run(name, chosen_peers) for name in options.only]
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()
