@@ -70,7 +70,9 @@ def check_best_models(workload: Workload, fits: peers.Fits, ours: dict[str, Any]
     best = np.array([[True, *columns.isin(terms)] for terms in ours["best_terms"]])
     masks = np.concatenate([best, fits.masks[:1000]])
     original = fits._replace(masks=masks, weights=np.ones((len(masks), len(fits.x))))
-    excess = -2 * peers.rust_survival(original)[1] - np.take(ours["best_loss"], masks.sum(axis=1) - 1)
+    excess = -2 * peers.rust_survival(original)[1] - np.take(
+        ours["best_loss"], masks.sum(axis=1) - 1
+    )
     return bool(np.abs(excess[: len(best)]).max() < 1e-4 and np.nanmin(excess) > -1e-4)
 
 

@@ -17,12 +17,17 @@ class Params(NamedTuple):
     shape: Float[Array, ""] | None = None
 
 
-def row_loglik(dist: Distribution, y: Response, weight: Array, z: Array, precision: Array) -> Array:
-    """A row's weighted term, elementwise, from its predictors z = (log t − μ)/σ and 1/σ."""
-    # A row of weight 0 may overflow, and 0 * inf would poison the sum and its derivatives.
-    z = jnp.where(weight != 0, z, 0)
-    at_event = dist.log_pdf(z) + jnp.log(precision) - y.log_time
-    return weight * jnp.where(y.event, at_event, dist.log_sf(z))
+def row_loglik(dist: Distribution, y: Response, weight: Array, z: Array) -> Array:
+    """A row's weighted term in its standardised residual z = (log t − μ)/σ, elementwise."""
+    # A row of weight 0 may overflow. Masking the result is enough in forward mode, and masking z
+    # too would make XLA compute each exponential three times.
+    return jnp.where(weight != 0, weight * jnp.where(y.event, dist.log_pdf(z), dist.log_sf(z)), 0)
+
+
+def log_jacobian(y: Response, weights: Array, precision: Array) -> Array:
+    """What turns the events' densities of z into densities of time. `precision` is 1/σ."""
+    at_events = jnp.where(y.event, weights, 0)
+    return at_events.sum() * jnp.log(precision) - (at_events * y.log_time).sum()
 
 
 def loglik(
@@ -60,6 +65,7 @@ def loglik(
     -2.0
     """
     weights = jnp.ones_like(y.log_time) if weights is None else jnp.asarray(weights)
+    # In reverse mode, a masked result would still send 0 * inf through the gradient.
     counts = weights != 0
     location = jnp.matmul(jnp.where(counts[:, None], x, 0), params.coef, precision="highest")
     if offset is not None:
@@ -67,4 +73,5 @@ def loglik(
     y = y._replace(log_time=jnp.where(counts, y.log_time, 0))
     log_scale = params.log_scale if dist.fixed_scale is None else jnp.log(dist.fixed_scale)
     precision = jnp.exp(-log_scale)
-    return row_loglik(dist, y, weights, (y.log_time - location) * precision, precision).sum()
+    z = (y.log_time - location) * precision
+    return row_loglik(dist, y, weights, z).sum() + log_jacobian(y, weights, precision)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxaft.core.kernel import Expansion
+from jaxaft.core.kernel import Expansion, rounding
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import Solve, pivot_floor, solve
 
@@ -77,9 +77,9 @@ def maximise(
         # No entry of the design exceeds 1, so these bound every row's z and its change.
         extent, reach = jnp.abs(theta).sum(), jnp.abs(new.step).sum()
 
-        rounding = eps * (16 * jnp.abs(value) + total_weight * extent)
         wanted = state.value + _SUFFICIENT_GAIN * state.fraction * state.decrement
-        accept = (value + rounding >= wanted) & jnp.isfinite(value + new.decrement + reach)
+        accept = value + rounding(value, theta, total_weight) >= wanted
+        accept &= jnp.isfinite(value + new.decrement + reach)
         # The step gains decrement/2, with a relative error of the order of its reach.
         close = new.decrement * jnp.minimum(reach, 1) <= tolerance
         # Where the likelihood is nearly linear, a full step lands absurdly far away.

@@ -50,17 +50,15 @@ def solve(information: Array, gradient: Array, free: Array, total_weight: Array)
         return jnp.where(position == column, pivot - 1, row), jnp.where(skip, 0, 1 / pivot)
 
     # Each sweep is planned one pass before it is applied. Planned in the same pass, XLA fuses
-    # the two and the update runs ten times slower on CPU.
+    # the two, divides once per element, and runs ten times slower on CPU.
     def sweep(column: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        rows, row, scaled_row, decrement, swept = state
-        rows = rows - row[:-1, None] * scaled_row[None]
-        row, reciprocal = plan(rows, column)
-        reciprocal = jnp.where(column < size, reciprocal, 0)
-        swept = swept | ((position[:-1] == column) & (reciprocal > 0))
-        return rows, row, row * reciprocal, decrement + row[-1] ** 2 * reciprocal, swept
+        rows, row, reciprocal, decrement, swept = state
+        rows = rows - (row[:-1] * reciprocal)[:, None] * row[None]
+        swept = swept | ((position[:-1] == column - 1) & (reciprocal > 0))
+        return rows, *plan(rows, column), decrement + row[-1] ** 2 * reciprocal, swept
 
     nothing = jnp.zeros_like(rows[0])
-    state = rows, nothing, nothing, nothing[0], jnp.zeros_like(free)
+    state = rows, nothing, nothing[0], nothing[0], jnp.zeros_like(free)
     rows, _, _, decrement, swept = lax.fori_loop(0, size + 1, sweep, state)
 
     unit = jnp.where(swept, unit, 0)

@@ -11,15 +11,17 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxaft import batching, core
-from jaxaft.core.kernel import expand, gain_limit
+from jaxaft.core.certificate import certify
+from jaxaft.core.kernel import expand
 from jaxaft.core.newton import MAX_ITERATIONS, maximise
 from jaxaft.core.problem import Problem, prepare
-from jaxaft.core.sweep import solve
 from jaxaft.design import Design
 from jaxaft.selection.candidates import Candidates, Flags
 
 # A warm start that needs more was a poor one, and would hold up its whole tile.
 _WARM_ITERATIONS = 12
+_SINGLE_ROWS = 2**13
+_SINGLE_EIGENVALUE = 2e-3
 
 
 class Fits(NamedTuple):
@@ -57,18 +59,13 @@ class _Screen:
 
     def __call__(self, shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start) = shared, lane
-        weights = table[replicate]
-        value, gradient, information = expand(problem, self.dist, weights, start)
-        newton = solve(information, gradient, free, weights.sum())
-        bound = -2 * (value + gain_limit(problem, self.dist, weights, start, newton))
-        proven = jnp.isfinite(bound)
+        start, weights = (part.astype(problem.design.dtype) for part in (start, table[replicate]))
+        limit, newton = certify(problem, self.dist, weights, start, free)
+        proven = jnp.isfinite(limit)
+        bound = jnp.where(proven, -2 * limit, jnp.nan).astype(float)
         theta = jnp.where(proven, start + newton.step, start)
-        unfinished = (
-            jnp.nan,
-            jnp.where(proven, bound, jnp.nan),
-            jnp.int32(core.Status.NOT_CONVERGED),
-        )
-        return *map(jnp.asarray, unfinished), theta, newton.inverse
+        unfinished = jnp.int32(core.Status.NOT_CONVERGED)
+        return jnp.full_like(bound, jnp.nan), bound, unfinished, theta, newton.inverse
 
 
 class Fitter:
@@ -83,6 +80,7 @@ class Fitter:
         )
         self._problem = prepare(x, core.Response(log_time, event), dist)  # type: ignore[arg-type]
         self._dist = dist
+        self._screened = _single_precision(self._problem) or self._problem
         self._term_of_column = candidates.term_of_column
         self.cold_start = np.asarray(self._problem.start)
         size = len(self.cold_start)
@@ -100,7 +98,7 @@ class Fitter:
     ) -> batching.Job[Fits]:
         """Bound each subset's loss from a single Newton step, where that is possible."""
         lanes = replicate, *self._masked(terms, start)
-        shared = self._problem, table
+        shared = self._screened, table
         return Fits(*(yield batching.Batch(_Screen(self._dist), shared, lanes, self.layout)))
 
     def fit(
@@ -130,6 +128,20 @@ class Fitter:
         """The entries of θ that are free, and the start with the dropped ones at exactly 0."""
         free = np.ones(start.shape, bool)
         free[:, 1:-1] = terms[:, self._term_of_column]
-        start = np.where(free, start, 0)
-        free[:, -1] = self._dist.fixed_scale is None
+        start = np.where(free, start, np.float64(0))
+        if self._dist.fixed_scale is not None:
+            # A start that came through single precision has rounded it.
+            free[:, -1], start[:, -1] = False, self.cold_start[-1]
         return free, start
+
+
+def _single_precision(problem: Problem) -> Problem | None:
+    """A copy that screens twice as fast, unless rounding would leave its bounds loose or unproven."""
+    design = np.asarray(problem.design)
+    if len(design) > _SINGLE_ROWS:
+        return None
+    unit = design / np.maximum(np.linalg.norm(design, axis=0), 1)
+    if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
+        return None
+    leaves = jax.device_get(problem)
+    return jax.device_put(jax.tree.map(lambda a: a.astype("f4") if a.dtype == float else a, leaves))
