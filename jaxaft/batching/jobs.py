@@ -66,7 +66,8 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
             return
         count, step = len(jax.tree.leaves(batch.problems)[0]), batch.layout.call
         spans = [(start, min(start + step, count)) for start in range(0, count, step)]
-        alive[index] = job, [pool.submit(_call, batch, *span) for span in spans]
+        # Jobs put their hardest problems last, and starting on those evens out the cores.
+        alive[index] = job, [pool.submit(_call, batch, *span) for span in reversed(spans)]
 
     ready: list[tuple[int, Job[Result], Any]] = [
         (index, job, None) for index, job in islice(waiting, min(workers, 8) + 2)
@@ -78,7 +79,7 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
             last_calls = {calls[-1]: index for index, (_, calls) in alive.items()}
             for future in wait(last_calls, return_when=FIRST_COMPLETED).done:
                 job, calls = alive.pop(last_calls[future])
-                parts = [call.result() for call in calls]
+                parts = [call.result() for call in reversed(calls)]
                 results = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
                 ready.append((last_calls[future], job, results))
     finally:

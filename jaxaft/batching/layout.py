@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CPU_TILE_BYTES = 2**19
-_CPU_TILES_PER_CALL = 8
+_CPU_TILES_PER_CALL = 16
+_CPU_CALL_BYTES = 2**22
 _ACCELERATOR_TILE_BYTES = 2**27
 
 
@@ -20,7 +21,7 @@ class Layout(NamedTuple):
 
 def power_of_two(target: float, low: int, high: int) -> int:
     """The largest power of two up to `target`, held between `low` and `high`."""
-    return int(np.clip(2 ** (max(int(target), 1).bit_length() - 1), low, high))
+    return min(max(2 ** (max(int(target), 1).bit_length() - 1), low), high)
 
 
 def choose_layout(bytes_per_problem: int) -> Layout:
@@ -30,10 +31,9 @@ def choose_layout(bytes_per_problem: int) -> Layout:
         return Layout(tile, tile)
     # Larger problems miss the cache anyway, and a few lanes then share each read of the data.
     least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 16)
-    tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 256)
+    tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 64)
     # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
-    call_bytes = _CPU_TILES_PER_CALL * _CPU_TILE_BYTES
-    tiles = power_of_two(call_bytes / (tile * bytes_per_problem), 1, _CPU_TILES_PER_CALL)
+    tiles = power_of_two(_CPU_CALL_BYTES / (tile * bytes_per_problem), 1, _CPU_TILES_PER_CALL)
     return Layout(tile, tile * tiles)
 
 

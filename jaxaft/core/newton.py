@@ -58,7 +58,7 @@ def maximise(
     """
     eps = float(jnp.finfo(start.dtype).eps)
     total_weight = weights.sum()
-    tolerance = eps**0.5 * jnp.minimum(total_weight / len(weights), 1)
+    tolerance = 10 * eps**0.5 * jnp.minimum(total_weight / len(weights), 1)
     # A little further on, the pivot of 1/σ would fall below the floor.
     max_precision = 0.15 * pivot_floor(start.dtype) ** -0.5
 

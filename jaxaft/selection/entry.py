@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterable
-from itertools import chain
 from typing import Literal
 
 import jax
@@ -16,7 +15,8 @@ from jaxaft.regression import FitError, FitWarning
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
-from jaxaft.selection.frontier import Frontier, WideFrontier
+from jaxaft.selection.frontier import Frontier
+from jaxaft.selection.leaders import Leaders
 from jaxaft.selection.resamples import Resamples
 from jaxaft.selection.result import Selection
 from jaxaft.selection.search import Search
@@ -99,18 +99,18 @@ def select(
     lambda_max = 4 * math.log(max(rows, 2)) if lambda_max is None else float(lambda_max)
     reach = max(lambda_max, 2.0, math.log(rows))
     group_size = _group_size(rows, candidates)
-    wide = WideFrontier(candidates, reach, k_best)
+    leaders = Leaders(candidates, reach, k_best)
     with jax.enable_x64(True), batching.Progress(1 + resamples.count, progress) as bar:
         fitter = Fitter(design, distribution, candidates)
         searcher = Search(Tree(candidates), fitter, search != "exhaustive", group_size, bar)
-        groups = (
-            searcher.run(weights, Frontier(candidates, group_size, reach))
-            for weights in resamples.groups(group_size)
+        outcomes = batching.run_jobs(
+            searcher.run(weights, Frontier(candidates, group_size, reach, None if i else leaders))
+            for i, weights in enumerate(resamples.groups(group_size))
         )
-        outcomes = batching.run_jobs(chain([searcher.run(np.ones((1, rows)), wide)], groups))
 
-    original = Envelopes.join(outcomes[:1])
-    resampled = Envelopes.join(outcomes[1:]) if resamples.count else None
+    envelopes = Envelopes.join(outcomes)
+    original = envelopes.part(0, 1)
+    resampled = envelopes.part(1, envelopes.replicates) if resamples.count else None
     _check_outcome(original, resampled)
     return Selection(
         dist=distribution,
@@ -123,7 +123,7 @@ def select(
         _kept=candidates.kept,
         _max_terms=max_terms,
         _seed=seed if resamples.weights is None else None,
-        _leaders=wide.models(),
+        _leaders=leaders.models(),
         _original=original,
         _resampled=resampled,
     )
@@ -131,7 +131,7 @@ def select(
 
 def _group_size(rows: int, candidates: Candidates) -> int:
     """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
-    to_fill = batching.power_of_two(2**13 / candidates.count, 32, 512)
+    to_fill = batching.power_of_two(2**14 / candidates.count, 64, 1024)
     per_replicate = 8 * (rows + 4 * candidates.full_size**2)
     return batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxaft import core
 from jaxaft.selection.candidates import Flags
-from jaxaft.selection.frontier import Models, Segments
+from jaxaft.selection.frontier import Segments
+from jaxaft.selection.models import Floats, Integers, Models
 from jaxaft.selection.search import Outcome
-from jaxaft.selection.tree import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,13 @@ class Envelopes:
         joined = Segments(Models.join(renumbered), np.concatenate(start), np.concatenate(stop))
         return cls(joined, np.concatenate(unbounded), np.concatenate(unconverged))
 
+    def part(self, start: int, stop: int) -> Self:
+        """A range of the replicates, numbered from 0."""
+        replicate = self.segments.models.replicate
+        models, *knots = self.segments.take((start <= replicate) & (replicate < stop))
+        segments = Segments(models._replace(replicate=models.replicate - start), *knots)
+        return type(self)(segments, self.unbounded[start:stop], self.unconverged[start:stop])
+
     @property
     def replicates(self) -> int:
         return len(self.unbounded)
@@ -44,10 +51,10 @@ class Envelopes:
 
     def totals(self, shares: Floats) -> tuple[Flags, Floats]:
         """The segments' shares averaged over replicates by model: the largest first, and no 0."""
-        models, shares = self.segments.models.take(shares > 0), shares[shares > 0]
-        order = np.lexsort((*np.packbits(~models.terms, axis=1).T[::-1], models.size))
-        terms = models.terms[order]
-        firsts = np.flatnonzero(np.append(True, (terms[1:] != terms[:-1]).any(axis=1)))
+        order = self.segments.models.tie_order()
+        order = order[shares[order] > 0]
+        models = self.segments.models.take(order)
+        terms, firsts = models.terms, np.flatnonzero(models.differs_from_previous())
         totals = np.add.reduceat(shares[order], firsts) / self.usable
         falling = np.argsort(-totals.round(9), kind="stable")
         return terms[firsts[falling]], totals[falling]

@@ -1,7 +1,7 @@
 """Fits subsets of one design under a group of weight vectors, from warm starts."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
@@ -80,7 +80,6 @@ class Fitter:
         )
         self._problem = prepare(x, core.Response(log_time, event), dist)  # type: ignore[arg-type]
         self._dist = dist
-        self._screened = _single_precision(self._problem) or self._problem
         self._term_of_column = candidates.term_of_column
         self.cold_start = np.asarray(self._problem.start)
         size = len(self.cold_start)
@@ -134,14 +133,14 @@ class Fitter:
             free[:, -1], start[:, -1] = False, self.cold_start[-1]
         return free, start
 
-
-def _single_precision(problem: Problem) -> Problem | None:
-    """A copy that screens twice as fast, unless rounding would leave its bounds loose or unproven."""
-    design = np.asarray(problem.design)
-    if len(design) > _SINGLE_ROWS:
-        return None
-    unit = design / np.maximum(np.linalg.norm(design, axis=0), 1)
-    if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
-        return None
-    leaves = jax.device_get(problem)
-    return jax.device_put(jax.tree.map(lambda a: a.astype("f4") if a.dtype == float else a, leaves))
+    @cached_property
+    def _screened(self) -> Problem:
+        """Single precision screens twice as fast, unless its rounding would spoil the bounds."""
+        if self._rows > _SINGLE_ROWS:
+            return self._problem
+        problem = jax.device_get(self._problem)
+        unit = problem.design / np.maximum(np.linalg.norm(problem.design, axis=0), 1)
+        if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
+            return self._problem
+        single = jax.tree.map(lambda a: a.astype(np.float32) if a.dtype == float else a, problem)
+        return jax.device_put(single)

@@ -39,13 +39,17 @@ class Resamples:
         weights = _checked(bootstrap, design.complete)
         return cls(len(weights), rows, seed, weights)
 
-    def groups(self, size: int) -> Iterator[NDArray]:
-        for first in range(0, self.count, size):
+    def groups(self, size: int) -> Iterator[NDArray[np.float64]]:
+        """The weights of the original data and then of the resamples, `size` rows at a time."""
+        for first in range(-1, self.count, size):
+            start, stop = max(first, 0), min(first + size, self.count)
+            group = np.ones((stop - first, self.rows))
             if self.weights is not None:
-                yield self.weights[first : first + size]
-            else:
-                drawn = _draw(self.seed, np.arange(first, first + size), self.rows)
-                yield np.asarray(drawn)[: self.count - first]
+                group[start - first :] = self.weights[start:stop]
+            elif start < stop:
+                drawn = _draw(self.seed, np.arange(start, start + size), self.rows)
+                group[start - first :] = np.asarray(drawn)[: stop - start]
+            yield group
 
 
 def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_]) -> NDArray:

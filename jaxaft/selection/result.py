@@ -15,9 +15,8 @@ from jaxaft.design import Design
 from jaxaft.regression import Fit, fit_design
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.envelopes import Envelopes
-from jaxaft.selection.frontier import Models
+from jaxaft.selection.models import Floats, Models
 from jaxaft.selection.report import report
-from jaxaft.selection.tree import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

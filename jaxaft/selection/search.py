@@ -5,6 +5,7 @@ loss, at its smallest model's size, cannot reach the frontier.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from jaxaft import batching
 from jaxaft.core import Status
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.fitter import Fits, Fitter
-from jaxaft.selection.frontier import Frontier, Models, Segments
-from jaxaft.selection.tree import Branches, Floats, Integers, Tree
+from jaxaft.selection.frontier import Frontier, Segments
+from jaxaft.selection.models import Floats, Integers, Models
+from jaxaft.selection.tree import Branches, Tree
 
 _ROUND_BYTES = 2**24
-# With fewer candidates, seeding costs more fits than it saves.
-_SEED_FROM_CANDIDATES = 128
+# With fewer candidates, seeding and screening cost more than they save.
+_MANY_CANDIDATES = 128
 
 
 class Outcome(NamedTuple):
@@ -81,14 +83,14 @@ class Search:
             frontier.segments(), failures[Status.UNBOUNDED], failures[Status.NOT_CONVERGED]
         )
 
-    @property
+    @cached_property
     def _round_size(self) -> int:
         inverse_bytes = 8 * len(self.fitter.cold_start) ** 2
         return batching.power_of_two(_ROUND_BYTES / inverse_bytes, 1, 8 * self.fitter.layout.call)
 
     @property
     def _is_large(self) -> bool:
-        return self.prune and self.tree.candidates.count >= _SEED_FROM_CANDIDATES
+        return self.prune and self.tree.candidates.count >= _MANY_CANDIDATES
 
     def _screen_then_fit(
         self, table: Array, branches: Branches, wanted: Flags, frontier: Frontier

@@ -9,13 +9,11 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxaft.selection.candidates import Candidates, Flags
 from jaxaft.selection.fitter import Fits
+from jaxaft.selection.models import Floats, Integers
 
-Integers = NDArray[np.intp]
-Floats = NDArray[np.float64]
 Admits = Callable[[Integers, Floats, Integers, Integers], Flags]
 """Whether a replicate could use a model with at least this loss and a size between two others."""
 

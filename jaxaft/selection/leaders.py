@@ -1,0 +1,79 @@
+"""The k best models at each λ and the best of each size, which only the original data need."""
+
+import numpy as np
+
+from jaxaft import core
+from jaxaft.selection.candidates import Candidates, Flags
+from jaxaft.selection.models import PRUNING_MARGIN, Floats, Integers, Models
+
+_LAMBDA_CELLS = 128
+
+
+class Leaders:
+    """Keeps every model of one data set that is such a leader on [0, reach], and a few more."""
+
+    def __init__(self, candidates: Candidates, reach: float, k_best: int) -> None:
+        self._reach, self._k = reach, k_best
+        self._wants_nearly_all = candidates.count <= 4 * k_best
+        self._sizes = np.arange(candidates.full_size + 1)
+        self._is_a_size = np.isin(self._sizes, candidates.sizes)
+        self._best = np.full(len(self._sizes), np.inf)
+        self._rank_ceiling = np.full(len(self._sizes), np.inf)
+        self._ceiling: Floats | None = None
+        self._found = [Models.none(len(candidates.widths))]
+
+    def add(self, models: Models) -> None:
+        np.minimum.at(self._best, models.size, models.loss)
+        if (wanted := self._is_wanted(models)).any():
+            self._found.append(models.take(wanted))
+            self._ceiling = None
+        if len(self._found) > 16:
+            self._tighten()
+
+    def admits(self, bound: Floats, smallest: Integers, largest: Integers) -> Flags:
+        """Whether a branch might hold a leader."""
+        if self._wants_nearly_all:
+            return np.ones(len(bound), bool)
+        if self._ceiling is None:
+            self._tighten()
+            at_size = np.maximum(self._rank_ceiling, self._best) + PRUNING_MARGIN
+            counts = self._is_a_size & (self._sizes >= self._sizes[:, None])
+            self._ceiling = np.maximum.accumulate(np.where(counts, at_size, -np.inf), axis=1)
+        return bound <= self._ceiling[smallest, largest]
+
+    def models(self) -> Models:
+        """Each once, in tie order."""
+        models = Models.join(self._found)
+        models = models.take(self._is_wanted(models))
+        models = models.take(models.tie_order())
+        models = models.take(models.differs_from_previous())
+        # Only the k best of a size can be among the k best at some λ.
+        order = np.lexsort((models.loss, models.size))
+        first = np.searchsorted(models.size, models.size)
+        last = np.searchsorted(models.size, models.size, side="right") - 1
+        kth = models.loss[order[np.minimum(first + self._k - 1, last)]]
+        return models.take(models.loss <= kth + core.TIE_TOLERANCE)
+
+    def _is_wanted(self, models: Models) -> Flags:
+        ceiling = np.maximum(self._rank_ceiling + PRUNING_MARGIN, self._best + core.TIE_TOLERANCE)
+        return models.loss <= ceiling[models.size]
+
+    def _tighten(self) -> None:
+        """Lower the loss above which a model of each size is never among the k best.
+
+        Across a cell of λ, the k-th curve lies under the worst of the k models that lead at the
+        cell's start. That bound is convex, so a line comes nearest to it at an end of the cell.
+        """
+        self._found = [models := self.models()]
+        if len(models.loss) < self._k:
+            return
+        # The knots crowd towards λ = 0, where weak terms leave one by one.
+        grid = self._reach * np.linspace(0, 1, _LAMBDA_CELLS + 1)[:, None] ** 3
+        values = models.loss + grid * models.size
+        leading = np.argpartition(values[:-1], self._k - 1, axis=1)[:, : self._k]
+        ends = [
+            np.take_along_axis(values[end], leading, axis=1).max(axis=1, keepdims=True)
+            - grid[end] * self._sizes
+            for end in (slice(None, -1), slice(1, None))
+        ]
+        self._rank_ceiling = np.minimum(self._rank_ceiling, np.max(ends, axis=(0, 1)))
