@@ -13,8 +13,10 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxaft.batching.layout import Layout, pad
 
@@ -25,7 +27,7 @@ class Batch(NamedTuple):
     """`function(shared, problem)` for each of one or more problems, in float64."""
 
     function: Callable[[Any, Any], Any]
-    """Hashable. Tiles are padded with all-zero problems, which should cost it nothing."""
+    """Hashable. The last tile is padded with all-zero problems, which should not hold it up."""
     shared: Any
     problems: Any
     """A pytree of NumPy arrays with a leading axis of problems; the results come likewise."""
@@ -36,15 +38,34 @@ Job = Generator[Batch, Any, Result]
 
 
 @partial(jax.jit, static_argnames=("function", "tile"))
-def _map_tiles(function: Callable[[Any, Any], Any], tile: int, shared: Any, problems: Any) -> Any:
-    return lax.map(partial(function, shared), problems, batch_size=tile)
+def _map_tiles(
+    function: Callable[[Any, Any], Any], tile: int, shared: Any, problems: Any, count: int
+) -> Any:
+    """Run the tiles that hold the first `count` problems. The other results are 0."""
+    run_tile = jax.jit(jax.vmap(function, in_axes=(None, 0)))
+
+    def tile_at(index: ArrayLike) -> Any:
+        return jax.tree.map(
+            lambda leaf: lax.dynamic_slice_in_dim(leaf, index * tile, tile), problems
+        )
+
+    def store(index: Array, results: Any) -> Any:
+        write = partial(lax.dynamic_update_slice_in_dim, start_index=index * tile, axis=0)
+        return jax.tree.map(write, results, run_tile(shared, tile_at(index)))
+
+    length = len(jax.tree.leaves(problems)[0])
+    shapes = run_tile.eval_shape(shared, tile_at(0))
+    empty = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape[1:]), leaf.dtype), shapes)
+    return lax.fori_loop(0, -(-count // tile), store, empty)
 
 
 def _call(batch: Batch, start: int, stop: int) -> Any:
     problems = jax.tree.map(lambda leaf: pad(leaf[start:stop], batch.layout.call), batch.problems)
     # The setting is per thread.
     with jax.enable_x64(True):
-        results = _map_tiles(batch.function, batch.layout.tile, batch.shared, problems)
+        results = _map_tiles(
+            batch.function, batch.layout.tile, batch.shared, problems, stop - start
+        )
     return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], results)
 
 
@@ -64,8 +85,8 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
             for successor in islice(waiting, 1):
                 ready.append((*successor, None))
             return
-        count, step = len(jax.tree.leaves(batch.problems)[0]), batch.layout.call
-        spans = [(start, min(start + step, count)) for start in range(0, count, step)]
+        count = len(jax.tree.leaves(batch.problems)[0])
+        spans = batch.layout.spans(count, ways=max(workers - len(alive), 1))
         # Jobs put their hardest problems last, and starting on those evens out the cores.
         alive[index] = job, [pool.submit(_call, batch, *span) for span in reversed(spans)]
 

@@ -18,6 +18,12 @@ class Layout(NamedTuple):
     tile: int
     call: int
 
+    def spans(self, count: int, ways: int) -> list[tuple[int, int]]:
+        """Split problems evenly into calls of whole tiles, a multiple of `ways` if there are enough."""
+        calls = ways * -(-count // (ways * self.call))
+        step = self.tile * -(-count // (calls * self.tile))
+        return [(start, min(start + step, count)) for start in range(0, count, step)]
+
 
 def power_of_two(target: float, low: int, high: int) -> int:
     """The largest power of two up to `target`, held between `low` and `high`."""
@@ -30,8 +36,8 @@ def choose_layout(bytes_per_problem: int) -> Layout:
         tile = power_of_two(_ACCELERATOR_TILE_BYTES / bytes_per_problem, 1, 8192)
         return Layout(tile, tile)
     # Larger problems miss the cache anyway, and a few lanes then share each read of the data.
-    least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 16)
-    tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 64)
+    least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 32)
+    tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 128)
     # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
     tiles = power_of_two(_CPU_CALL_BYTES / (tile * bytes_per_problem), 1, _CPU_TILES_PER_CALL)
     return Layout(tile, tile * tiles)

@@ -54,12 +54,11 @@ def solve(information: Array, gradient: Array, free: Array, total_weight: Array)
     def sweep(column: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         rows, row, reciprocal, decrement, swept = state
         rows = rows - (row[:-1] * reciprocal)[:, None] * row[None]
-        swept = swept | ((position[:-1] == column - 1) & (reciprocal > 0))
-        return rows, *plan(rows, column), decrement + row[-1] ** 2 * reciprocal, swept
+        swept = swept | ((position[:-1] == column) & (reciprocal > 0))
+        return rows, *plan(rows, column + 1), decrement + row[-1] ** 2 * reciprocal, swept
 
-    nothing = jnp.zeros_like(rows[0])
-    state = rows, nothing, nothing[0], nothing[0], jnp.zeros_like(free)
-    rows, _, _, decrement, swept = lax.fori_loop(0, size + 1, sweep, state)
+    state = rows, *plan(rows, jnp.int32(0)), jnp.zeros_like(gradient[0]), jnp.zeros_like(free)
+    rows, _, _, decrement, swept = lax.fori_loop(0, size, sweep, state)
 
     unit = jnp.where(swept, unit, 0)
     # Sweeping by rank-one updates leaves 2I − H⁻¹.

@@ -53,7 +53,8 @@ class Candidates:
 
     def size(self, subsets: Flags) -> NDArray[np.intp]:
         """The number of location columns, the intercept included."""
-        return 1 + subsets @ self.widths
+        # NumPy multiplies floats far faster than integers.
+        return 1 + (subsets.astype(np.float32) @ self.widths.astype(np.float32)).astype(np.intp)
 
     def _tally(self) -> Tally:
         """How many candidates add each (number of terms, number of columns) to the kept terms."""

@@ -131,7 +131,7 @@ def select(
 
 def _group_size(rows: int, candidates: Candidates) -> int:
     """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
-    to_fill = batching.power_of_two(2**14 / candidates.count, 64, 1024)
+    to_fill = batching.power_of_two(2**14 / candidates.count, 128, 1024)
     per_replicate = 8 * (rows + 4 * candidates.full_size**2)
     return batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill)
 

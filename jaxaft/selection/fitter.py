@@ -35,6 +35,7 @@ class Fits(NamedTuple):
     theta: NDArray[np.float64]
     inverse: NDArray[np.float64]
 
+    @np.errstate(over="ignore")
     def overwrite(self, rows: Flags, fits: "Fits") -> None:
         for field, values in zip(self, fits, strict=True):
             field[rows] = values

@@ -30,12 +30,17 @@ class Branches(NamedTuple):
     """No model in the branch has a lower loss."""
     start: Floats
     strain: Floats
-    """The Wald statistic of the drop that led here; infinite if `start` is not to be used."""
+    """Grows with the Newton steps that the fit will need; infinite if `start` is not to be used."""
 
     def take(self, rows: Integers | slice) -> Self:
         if isinstance(rows, slice):
             return self._make(field[rows] for field in self)
         return self._make(field.take(rows, axis=0) for field in self)
+
+
+def _count(flags: Flags) -> Integers:
+    # Faster than a sum along so short an axis.
+    return np.einsum("nt->n", flags, dtype=np.int16, casting="safe")
 
 
 class Tree:
@@ -80,21 +85,22 @@ class Tree:
 
         strength, pull = self._wald(parents, fits, rows)
         order = np.argsort(-strength, axis=1, kind="stable")
-        live = np.take_along_axis(parents.free, order, axis=1)
-        widths = candidates.widths[order]
+        # Free terms sort first.
+        live = np.arange(order.shape[1]) < _count(parents.free)[:, None]
+        widths = candidates.widths.take(order)
         smallest = parents.smallest[:, None] + np.cumsum(widths, axis=1) - widths
         if candidates.max_terms < len(candidates.widths):
-            fixed = (parents.terms & ~parents.free).sum(axis=1)
+            fixed = _count(parents.terms & ~parents.free)
             live &= fixed[:, None] + np.arange(order.shape[1]) <= candidates.max_terms
-        parent, place = np.nonzero(live)
-        smallest = smallest[parent, place]
-        kept = admits(
-            parents.replicate[parent], parents.bound[parent], smallest, largest[rows[parent]]
-        )
-        parent, place, smallest = parent[kept], place[kept], smallest[kept]
+        cells = np.flatnonzero(live)
+        parent = cells // order.shape[1]
+        limits = parents.bound[parent], smallest.take(cells), largest[rows[parent]]
+        cells = cells[admits(parents.replicate[parent], *limits)]
+        (parent, place), smallest = np.divmod(cells, order.shape[1]), smallest.take(cells)
 
-        children = self._drop(parents, fits, rows, parent, order[parent, place], strength, pull)
-        places = np.argsort(order, axis=1).astype(np.int16)
+        children = self._drop(parents, fits, rows, parent, order.take(cells), strength, pull)
+        places = np.empty(order.shape, np.int16)
+        np.put_along_axis(places, order, np.arange(order.shape[1], dtype=np.int16), axis=1)
         free = children.free & (places.take(parent, axis=0) > place[:, None].astype(np.int16))
         return self._skip_to_limit(children._replace(free=free, smallest=smallest))
 
@@ -108,13 +114,16 @@ class Tree:
         weakest = per_column.shape[1] - 1 - per_column[:, ::-1].argmin(axis=1)
         return self._drop(parents, fits, rows, np.arange(len(rows)), weakest, strength, pull)
 
+    # An overflow only spoils an order, or a start that is then not used.
+    @np.errstate(all="ignore")
     def _wald(self, parents: Branches, fits: Fits, rows: Integers) -> tuple[Floats, list[Floats]]:
         """Each drop's θ'V⁻¹θ (−1 if its term is not free), and V⁻¹θ for each width of drop."""
         usable = ~np.isnan(fits.bound[rows])
-        theta = np.where(usable[:, None], fits.theta[rows], 0)
+        theta = fits.theta.take(rows, axis=0)
         variance = np.diagonal(fits.inverse, axis1=1, axis2=2)[rows]
+        theta[~usable], variance[~usable] = 0, 1
         # Columns that are aliased or already out have variance 0.
-        variance = np.where(usable[:, None] & (variance > 0), variance, 1)
+        variance += variance <= 0
         strength = np.empty(parents.free.shape)
         pulls = []
         for terms, columns in self._drops_by_width:
@@ -125,9 +134,9 @@ class Tree:
                 block = fits.inverse[
                     rows[:, None, None, None], columns[..., None], columns[:, None]
                 ]
-                block[~usable] = 0
+                block = np.where(usable[:, None, None, None], block, np.float64(0))
                 diagonal = np.arange(columns.shape[1])
-                block[..., diagonal, diagonal] = variance[:, columns] * (1 + 1e-10)
+                block[..., diagonal, diagonal] = variance[:, columns] * np.float64(1 + 1e-6)
                 pull = np.linalg.solve(block, leaving[..., None])[..., 0]
             strength[:, terms] = np.einsum("ntw,ntw->nt", pull, leaving)
             pulls.append(pull)
@@ -138,6 +147,7 @@ class Tree:
             strength[:, term] = np.where(parents.free[:, term], strongest, -1)
         return strength, pulls
 
+    @np.errstate(all="ignore")
     def _drop(
         self,
         parents: Branches,
@@ -149,13 +159,22 @@ class Tree:
         pulls: list[Floats],
     ) -> Branches:
         """Drop a term from each parent, starting at the optimum of the parent's approximation."""
-        fit = rows[parent]
-        start = fits.theta.take(fit, axis=0)
+        fit, size = rows[parent], fits.theta.shape[1]
+        by_column, move = (
+            fits.inverse.reshape(-1, size),
+            np.empty((len(fit), size), fits.theta.dtype),
+        )
         for (terms, columns), pull in zip(self._drops_by_width, pulls, strict=True):
             these = np.flatnonzero(self._drop_width[term] == columns.shape[1])
             which = np.searchsorted(terms, term[these])
-            covariance = fits.inverse[fit[these, None], columns[which]]
-            start[these] -= np.einsum("nw,nwk->nk", pull[parent[these], which], covariance)
+            covariance = by_column.take(
+                fit[these, None] * size + columns.take(which, axis=0), axis=0
+            )
+            pull = pull.reshape(-1, columns.shape[1]).take(
+                parent[these] * len(terms) + which, axis=0
+            )
+            move[these] = np.einsum("nw,nwk->nk", pull, covariance)
+        strain = strength[parent, term] * np.einsum("nk,nk->n", move, move)
         staying = ~self.candidates.holds.take(term, axis=0)
         return Branches(
             parents.replicate[parent],
@@ -163,8 +182,8 @@ class Tree:
             parents.free.take(parent, axis=0) & staying,
             parents.smallest[parent],
             parents.bound[parent],
-            start,
-            np.where(np.isnan(fits.bound[fit]), np.inf, strength[parent, term]),
+            fits.theta.take(fit, axis=0) - move,
+            np.where(np.isnan(fits.bound[fit]), np.inf, strain),
         )
 
     def _skip_to_limit(self, branches: Branches) -> Branches:
@@ -172,7 +191,7 @@ class Tree:
         if self.candidates.max_terms == len(self.candidates.widths):
             return branches
         fixed = branches.terms & ~branches.free
-        jump = (fixed.sum(axis=1) == self.candidates.max_terms) & branches.free.any(axis=1)
+        jump = (_count(fixed) == self.candidates.max_terms) & branches.free.any(axis=1)
         return branches._replace(
             terms=np.where(jump[:, None], fixed, branches.terms),
             free=branches.free & ~jump[:, None],
