@@ -1,0 +1,30 @@
+"""Seeded data for the tests."""
+
+import numpy as np
+import pandas as pd
+
+from jaxaft import core
+
+DISTRIBUTIONS = [core.Weibull(), core.LogNormal(), core.LogLogistic(), core.Exponential()]
+
+
+def arrays(rows=60, slopes=(0.8, -0.5, 0.0), seed=0, censored=0.3, correlation=0.0):
+    """A design with its intercept, Weibull times, and event flags."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, len(slopes))) * np.sqrt(1 - correlation)
+    x += rng.normal(size=(rows, 1)) * np.sqrt(correlation)
+    time = np.exp(1 + x @ slopes) * rng.exponential(size=rows) ** 0.7
+    limit = rng.exponential(size=rows)
+    limit *= np.quantile(time / limit, 1 - censored)
+    return np.column_stack([np.ones(rows), x]), np.minimum(time, limit), time <= limit
+
+
+def frame(*args, **kwargs):
+    """`arrays` as the columns a, b, c and so on, `time` and `event`."""
+    x, time, event = arrays(*args, **kwargs)
+    terms = pd.DataFrame(x[:, 1:], columns=list("abcdefghijklmnopqrs")[: x.shape[1] - 1])
+    return terms.assign(time=time, event=event)
+
+
+def resamples(count, rows, seed=0):
+    return np.random.default_rng(seed).multinomial(rows, np.full(rows, 1 / rows), count)

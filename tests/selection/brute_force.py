@@ -1,0 +1,54 @@
+"""Every candidate by itertools and cold fits, and the envelope by comparing every pair of lines."""
+
+from itertools import combinations
+
+import jax
+import numpy as np
+
+from jaxaft import core
+from jaxaft.design import build_design, find_distribution
+
+
+def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None):
+    """The models in tie order, their sizes, and a row of losses for each row of weights."""
+    design = build_design(formula, data)
+    terms = design.terms
+    models = [
+        model
+        for count in range(1 + (len(terms) if max_terms is None else max_terms))
+        for model in combinations(terms, count)
+        if set(keep) <= {term.name for term in model}
+        and all(margin in model for a in model for margin in terms if margin.factors < a.factors)
+    ]
+    masks = np.zeros((len(models), design.x.shape[1]), bool)
+    for mask, model in zip(masks, models, strict=True):
+        mask[[0, *(column for term in model for column in term.columns)]] = True
+    order = sorted(range(len(models)), key=lambda i: (masks[i].sum(), tuple(~masks[i])))
+    masks = masks[order]
+    with jax.enable_x64(True):
+        y = core.right_censored(design.time, design.event)
+        loss = [-2 * _logliks(design.x, y, masks, w, find_distribution(dist)) for w in weights]
+    return [tuple(term.name for term in models[i]) for i in order], masks.sum(1), np.array(loss)
+
+
+@jax.jit(static_argnums=4)
+def _logliks(x, y, masks, weights, dist):
+    return jax.vmap(lambda mask: core.fit(x, y, dist=dist, weights=weights, mask=mask).loglik)(
+        masks
+    )
+
+
+def catheti(sizes, loss, lambda_max):
+    """For each model, how long its line is the lowest."""
+    firsts = [
+        np.flatnonzero(of_size & (loss <= loss[of_size].min() + core.TIE_TOLERANCE))[0]
+        for size in np.unique(sizes[np.isfinite(loss)])
+        for of_size in [(sizes == size) & np.isfinite(loss)]
+    ]
+    lengths = np.zeros(len(loss))
+    for i in firsts:
+        knots = {j: (loss[j] - loss[i]) / (sizes[i] - sizes[j]) for j in firsts if j != i}
+        start = max([0, *(knot for j, knot in knots.items() if sizes[j] > sizes[i])])
+        stop = min([lambda_max, *(knot for j, knot in knots.items() if sizes[j] < sizes[i])])
+        lengths[i] = max(stop - start, 0)
+    return lengths

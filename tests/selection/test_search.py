@@ -1,0 +1,157 @@
+"""The pruned search, the exhaustive search and brute force agree, in every replicate."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxaft
+from jaxaft import batching
+from jaxaft.selection import entry
+from tests.samples import frame, resamples
+from tests.selection import brute_force
+
+EIGHT = [0.9, 0.5, 0.3, 0.2, 0, 0, 0, 0]
+ALL = "Surv(time, event) ~ ."
+
+
+def correlated(seed):
+    return frame(60, EIGHT, seed, correlation=0.9)
+
+
+def duplicated(seed):
+    data = frame(60, EIGHT, seed)
+    return data.assign(e=data["a"], f=data["b"] - data["c"], g=1.0, h=data["d"] + 1e-4 * data["h"])
+
+
+def small(seed):
+    return frame(30, EIGHT, seed, censored=0.5)
+
+
+def tiny(seed):
+    return frame(12, EIGHT, seed, censored=0.6)
+
+
+def outlying(seed):
+    data = frame(60, EIGHT, seed)
+    return data.assign(e=np.exp(3 * data["e"]), f=data["f"] > 1.8, time=data["time"] * 1e8)
+
+
+def rare_levels(seed):
+    data = frame(60, EIGHT[:7], seed)
+    levels = np.random.default_rng(seed).permutation(["p"] * 37 + ["q"] * 20 + ["r", "r", "s"])
+    return data.assign(g=levels, b=np.where(data["b"] > 0, "high", "low"))
+
+
+CASES = {
+    "correlated": (correlated, ALL, {}),
+    "duplicated": (duplicated, ALL, {}),
+    "outlying": (outlying, ALL, {}),
+    "small": (small, ALL, {}),
+    "saturated": (tiny, ALL, {}),
+    "saturated, max_terms": (tiny, ALL, {"max_terms": 4}),
+    "lognormal": (small, ALL, {"dist": "lognormal"}),
+    "loglogistic": (small, ALL, {"dist": "loglogistic"}),
+    "exponential": (small, ALL, {"dist": "exponential"}),
+    "keep": (correlated, ALL, {"keep": ["h"]}),
+    "max_terms": (correlated, ALL, {"max_terms": 4}),
+    "few candidates": (correlated, ALL, {"keep": ["e", "a"], "max_terms": 4}),
+    "short range": (correlated, ALL, {"lambda_max": 1.0}),
+    "rare levels": (rare_levels, ALL, {}),
+    "interactions": (rare_levels, "Surv(time, event) ~ a * b * c + d * g + e", {}),
+    "kept interaction": (
+        rare_levels,
+        "Surv(time, event) ~ a * b * c + d * g + e",
+        {"keep": ["a:b"], "max_terms": 7},
+    ),
+}
+
+
+def catheti_by_replicate(sel, models):
+    table = np.zeros((1 + sel._resampled.replicates, len(models)))
+    for first, envelopes in enumerate([sel._original, sel._resampled]):
+        found = envelopes.segments.models
+        columns = [models.index(model) for model in sel._names(found.terms)]
+        table[first + found.replicate, columns] = envelopes.catheti(sel.lambda_max)
+    return table
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_searches_equal_brute_force(case):
+    make, formula, options = CASES[case]
+    for seed in range(3):
+        data = make(seed)
+        rows = len(data)
+        weights = resamples(15, rows, seed) * 1.0
+        weights[-3:] = np.random.default_rng(seed).exponential(size=(3, rows))
+        fitting = {name: value for name, value in options.items() if name != "lambda_max"}
+        models, sizes, loss = brute_force.losses(
+            formula, data, [np.ones(rows), *weights], **fitting
+        )
+        pruned, exhaustive = (
+            jaxaft.select(formula, data, bootstrap=weights, search=search, **options)
+            for search in ("pruned", "exhaustive")
+        )
+        expected = np.array([brute_force.catheti(sizes, row, pruned.lambda_max) for row in loss])
+        assert pruned.candidates == len(models)
+        assert exhaustive.fits == len(models) * (1 + (weights @ data["event"] > 0).sum())
+        for sel in (pruned, exhaustive):
+            assert_allclose(catheti_by_replicate(sel, models), expected, atol=1e-5)
+            check_leaders(sel, models, sizes, loss[0])
+        assert_array_equal(
+            pruned._resampled.segments[0].terms, exhaustive._resampled.segments[0].terms
+        )
+        assert exhaustive._original.unbounded.sum() == np.isnan(loss[0]).sum()
+
+
+def check_leaders(sel, models, sizes, loss):
+    for lam in np.append(np.linspace(0, 1, 12) ** 2 * sel.lambda_max, [2, np.log(sel.n)]):
+        ranking = sel.ranking(lam)
+        assert_allclose(ranking["criterion"], np.sort(loss + lam * sizes)[:5], rtol=0, atol=1e-5)
+        assert_allclose(ranking["loss"], loss[list(map(models.index, ranking["terms"]))], atol=1e-5)
+        assert ranking["terms"].iloc[0] == sel.model_at(lam)
+    best = {size: np.nanmin(loss[sizes == size]) for size in set(sizes[np.isfinite(loss)])}
+    assert sel.best_by_size.set_index("size")["loss"].to_dict() == pytest.approx(best, abs=1e-5)
+
+
+def test_tile_and_group_sizes_change_nothing(monkeypatch):
+    expected = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
+    monkeypatch.setattr(batching, "choose_layout", lambda size: batching.Layout(3, 6))
+    monkeypatch.setattr(entry, "_group_size", lambda *_: 7)
+    actual = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
+    assert actual["terms"].tolist() == expected["terms"].tolist()
+    assert_allclose(actual["probability"], expected["probability"], atol=1e-8)
+
+
+def test_more_columns_than_rows_works_with_max_terms():
+    data = frame(15, [2.0] + [0.0] * 18, censored=0.2)
+    models, sizes, loss = brute_force.losses(ALL, data, [np.ones(15)], max_terms=2)
+    check_leaders(jaxaft.select(ALL, data, max_terms=2), models, sizes, loss[0])
+
+
+@pytest.mark.filterwarnings("ignore::jaxaft.DataWarning")
+def test_the_pbc_envelope_is_that_of_fitting_every_model_in_r(pbc):
+    # From R survival 3.8.12: the terms that leave as λ rises, the loss, and the next knot.
+    steps = [
+        ("", 1934.725313, 0.013993),
+        ("hepato", 1934.739306, 0.034281),
+        ("spiders alk.phos", 1934.807868, 0.203903),
+        ("ascites", 1935.011771, 0.222990),
+        ("trt trig", 1935.457751, 0.338792),
+        ("platelet", 1935.796543, 0.880015),
+        ("sex", 1936.676557, 1.519095),
+        ("chol", 1938.195652, 5.052061),
+        ("ast protime", 1948.299775, 6.866815),
+        ("albumin", 1955.166590, 11.232748),
+        ("age", 1966.399338, 14.336850),
+        ("edema", 1980.736188, 19.012900),
+        ("copper", 1999.749088, 22.481603),
+    ]
+    sel = jaxaft.select("Surv(time, status == 2) ~ .", pbc)
+    terms, start = tuple(pbc.columns[2:]), 0
+    for row, (leaving, loss, stop) in zip(sel.envelope.to_dict("records"), steps, strict=True):
+        terms = tuple(term for term in terms if term not in leaving.split())
+        assert (row.pop("terms"), row.pop("size")) == (terms, len(terms) + 1)
+        assert_allclose(list(row.values()), [loss, start, stop, stop - start], rtol=0, atol=2e-6)
+        start = stop
+    assert (sel.n, sel.candidates, sel.model) == (276, 2**17, ("bili", "copper", "stage"))
+    assert sel.fits < 0.05 * sel.candidates

@@ -1,0 +1,48 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+
+
+def test_import_changes_no_jax_setting_makes_no_array_and_loads_no_plotting():
+    script = """
+import sys, jax
+before = dict(jax.config.values)
+import jaxaft
+print(all(jax.config.values[name] == value for name, value in before.items()))
+jax.config.update("jax_num_cpu_devices", 2)  # refused once any array has been made
+print(len(jax.devices("cpu")), "matplotlib" in sys.modules)
+"""
+    assert python("-c", script).stdout.split() == ["True", "2", "False"]
+
+
+def test_the_example_prints_its_report_and_saves_both_figures(tmp_path):
+    output = python(ROOT / "examples/pbc.py", "--bootstrap", "20", "--output", tmp_path).stdout
+    assert "chooses: bili + copper + stage" in output
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "pbc-curves.png",
+        "pbc-stability.png",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::jaxaft.DataWarning")
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_a_page_has_live_links_and_code_that_runs(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists()
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    exec(code.replace("bootstrap=1000", "bootstrap=20"), {})
+    plt.close("all")
