@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     call: int
 
     def spans(self, count: int, ways: int) -> list[tuple[int, int]]:
-        """Split problems evenly into calls of whole tiles, a multiple of `ways` if there are enough."""
+        """Split problems evenly into calls of whole tiles, a multiple of `ways` if possible."""
         calls = ways * -(-count // (ways * self.call))
         step = self.tile * -(-count // (calls * self.tile))
         return [(start, min(start + step, count)) for start in range(0, count, step)]

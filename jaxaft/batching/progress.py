@@ -6,6 +6,7 @@ from typing import Self
 from tqdm.auto import tqdm
 
 _SECONDS_BEFORE_SHOWING = 3
+_FORMAT = "{l_bar}{bar}| {n_fmt}/{total_fmt} data sets{postfix} [{elapsed}<{remaining}]"
 
 
 class Progress:
@@ -15,7 +16,7 @@ class Progress:
         self.fits = 0
         self._bar = tqdm(
             total=data_sets,
-            bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} data sets{postfix} [{elapsed}<{remaining}]",
+            bar_format=_FORMAT,
             disable=show is False,
             delay=0 if show else _SECONDS_BEFORE_SHOWING,
             miniters=0,

@@ -1,5 +1,10 @@
 """Pure functions of arrays, for use with jit, vmap and grad. Failure is a status code."""
 
+from jaxaft.core.distributions import Distribution, Exponential, LogLogistic, LogNormal, Weibull
+from jaxaft.core.estimate import Estimate, fit
+from jaxaft.core.likelihood import Params, loglik
+from jaxaft.core.resampling import bootstrap_weights
+from jaxaft.core.response import Response, right_censored
 from jaxaft.core.selection_curves import (
     TIE_TOLERANCE,
     Envelope,
@@ -8,11 +13,6 @@ from jaxaft.core.selection_curves import (
     k_rank_curves,
     ranks,
 )
-from jaxaft.core.distributions import Distribution, Exponential, LogLogistic, LogNormal, Weibull
-from jaxaft.core.estimate import Estimate, fit
-from jaxaft.core.likelihood import Params, loglik
-from jaxaft.core.resampling import bootstrap_weights
-from jaxaft.core.response import Response, right_censored
 from jaxaft.core.status import Status
 
 __all__ = [

@@ -128,7 +128,7 @@ def _walk_hull(
         tied = values <= values.min() + tolerance
         return jnp.where(tied, penalty, jnp.inf).argmin().astype(jnp.int32)
 
-    def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         current, before, after = state
         rise, fall = loss - loss[current], penalty[current] - penalty
         crossing = jnp.where(fall > 0, rise / fall, jnp.inf).min()

@@ -44,7 +44,7 @@ def plain(name: str, column: pd.Series, labels: pd.Index) -> Any:
         _check_spellings(name, categorical.categories)
         return categorical
     if column.dtype.kind == "m":
-        return (column / pd.Timedelta(days=1)).to_numpy(float)
+        return column.to_numpy() / np.timedelta64(1, "D")
     values = column.to_numpy()
     if values.dtype == object:
         kind = pd.api.types.infer_dtype(values)

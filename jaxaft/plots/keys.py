@@ -54,7 +54,7 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def name_models(models: list[tuple[str, ...]]) -> Iterator[tuple[tuple[str, ...], str, str]]:
-    """Give each model a letter, and spell it as an earlier model plus terms where that is shorter."""
+    """Give each model a letter, and spell it as an earlier model plus terms if that is shorter."""
     terms = {term for model in models for term in model}
     # A letter must not be mistaken for a term of that name.
     free = (

@@ -42,19 +42,19 @@ def find_divergence(x: NDArray[np.float64], event: NDArray[np.bool_]) -> Diverge
     moves = moves[first]
     count, free = moves.shape
     # Each row earns 1 if it moves. Directions add, so one of them moves every row that any does.
-    earned = optimize.linprog(
+    programme = optimize.linprog(  # type: ignore[call-overload]
         np.r_[np.zeros(free), -np.ones(count)],
-        A_ub=sparse.hstack([-moves, sparse.eye_array(count)]),
+        A_ub=sparse.hstack([sparse.coo_array(-moves), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
         bounds=[(None, None)] * free + [(0, 1)] * count,
-    ).x[free:]
-    rows = (earned > 0.5)[pattern]
+    )
+    rows = (programme.x[free:] > 0.5)[pattern]
     if not rows.any():
         return None
 
     def is_forced(coefficient: NDArray[np.float64]) -> bool:
         """By Farkas' lemma, whether it is positive in every direction that moves all those rows."""
-        return optimize.nnls(moves.T, coefficient / np.abs(coefficient).max())[1] < 1e-7
+        return bool(optimize.nnls(moves.T, coefficient / np.abs(coefficient).max())[1] < 1e-7)
 
     undetermined = _rounded(_null_space(scaled[~rows]), 1).any(axis=1)
     limits = {

@@ -25,7 +25,7 @@ class Candidates:
         self.widths = widths
         self.holds = holds
         """`holds[i, j]`: term j is term i or an interaction that has it as a margin."""
-        self.kept = holds[:, keep].any(axis=1)
+        self.kept: Flags = holds @ keep
         self.max_terms = min(max_terms, len(widths))
         self.term_of_column = np.repeat(np.arange(len(widths)), widths)
         self.full_size = 1 + int(widths.sum())

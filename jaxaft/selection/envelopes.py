@@ -80,7 +80,7 @@ class Envelopes:
         return (start <= lam) & (lam < stop)
 
     def shares(self, counted: Flags, lambdas: Floats) -> Floats:
-        """For each λ and each column of `counted`, the share of replicates led by such a segment."""
+        """By λ and column of `counted`, the share of replicates that such a segment leads."""
         passed = []
         for edges in self._intervals:
             order = np.argsort(edges)

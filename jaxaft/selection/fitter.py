@@ -38,7 +38,7 @@ class Fits(NamedTuple):
     @np.errstate(over="ignore")
     def overwrite(self, rows: Flags, fits: "Fits") -> None:
         for field, values in zip(self, fits, strict=True):
-            field[rows] = values
+            np.asarray(field)[rows] = values
 
 
 @dataclass(frozen=True)

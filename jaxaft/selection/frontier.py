@@ -37,7 +37,7 @@ class Segments(NamedTuple):
     lambda_to: Floats
 
     def take(self, rows: Flags) -> Self:
-        return self._make((self.models.take(rows), self.lambda_from[rows], self.lambda_to[rows]))
+        return type(self)(self.models.take(rows), self.lambda_from[rows], self.lambda_to[rows])
 
 
 class Frontier:

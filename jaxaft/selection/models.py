@@ -33,7 +33,7 @@ class Models(NamedTuple):
 
     def take(self, rows: NDArray) -> Self:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return self._make(field.take(rows, axis=0) for field in self)
+        return type(self)._make(field.take(rows, axis=0) for field in self)
 
     def tie_order(self, *before: Integers) -> Integers:
         """Sorts by any keys given, then by size, then in formula order."""

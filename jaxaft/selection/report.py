@@ -125,7 +125,7 @@ def _notes(sel: "Selection") -> Iterator[str]:
             (part.unconverged, "did not converge"),
         ):
             if counts.any():
-                hit = messages.count(np.count_nonzero(counts), "resample")
+                hit = messages.count(int(np.count_nonzero(counts)), "resample")
                 where = "On the data" if part is sel._original else f"In {hit}"
                 yield f"{where}, {messages.count(counts.sum(), 'fit')} {failure} and took no part."
     if sel._resampled is None:

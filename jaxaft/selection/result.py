@@ -188,7 +188,7 @@ class Selection:
     def _probability_curves(self, lambdas: Floats) -> tuple[str, dict[Model, Floats]]:
         resampled = self._stability()
         models, probability = resampled.totals(resampled.catheti(self.lambda_max) / self.lambda_max)
-        count = np.count_nonzero(probability > _PLOTTED_PROBABILITY)
+        count = int(np.count_nonzero(probability > _PLOTTED_PROBABILITY))
         title = f"Models with π*(α) above {_PLOTTED_PROBABILITY:.0%}"
         if count == 0:
             count, title = 5, f"Top models (no π*(α) is above {_PLOTTED_PROBABILITY:.0%})"

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxaft.selection.candidates import Candidates, Flags
 from jaxaft.selection.fitter import Fits
@@ -34,8 +35,8 @@ class Branches(NamedTuple):
 
     def take(self, rows: Integers | slice) -> Self:
         if isinstance(rows, slice):
-            return self._make(field[rows] for field in self)
-        return self._make(field.take(rows, axis=0) for field in self)
+            return type(self)._make(field[rows] for field in self)
+        return type(self)._make(field.take(rows, axis=0) for field in self)
 
 
 def _count(flags: Flags) -> Integers:
@@ -44,7 +45,7 @@ def _count(flags: Flags) -> Integers:
 
 
 class Tree:
-    """Makes branches. The fits' quadratic approximations order and start them, but bound nothing."""
+    """Makes branches. Quadratic approximations order and start them, but bound nothing."""
 
     def __init__(self, candidates: Candidates) -> None:
         self.candidates = candidates
@@ -125,7 +126,8 @@ class Tree:
         # Columns that are aliased or already out have variance 0.
         variance += variance <= 0
         strength = np.empty(parents.free.shape)
-        pulls = []
+        pulls: list[NDArray] = []
+        pull: NDArray
         for terms, columns in self._drops_by_width:
             leaving = theta[:, columns]
             if columns.shape[1] == 1:

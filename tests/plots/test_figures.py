@@ -12,7 +12,16 @@ from tests.samples import frame
 
 ALL = "Surv(time, event) ~ ."
 ODD_NAMES = {"a": r"$\nope$", "b": "_hidden", "c": "<b>&"}
-PANELS = "criterion ranks k_ranks envelope catheti probabilities loss inclusion".split()
+PANELS = [
+    "criterion",
+    "ranks",
+    "k_ranks",
+    "envelope",
+    "catheti",
+    "probabilities",
+    "loss",
+    "inclusion",
+]
 
 
 @pytest.fixture(scope="module")
