@@ -1,5 +1,6 @@
 """Runs any number of core problems in fixed-shape tiles, in bounded memory."""
 
+from jaxaft.batching.blocks import block_at, in_parallel, map_rows
 from jaxaft.batching.jobs import Batch, Job, run_jobs
 from jaxaft.batching.layout import Layout, choose_layout, pad, padded_rows, power_of_two
 from jaxaft.batching.progress import Progress
@@ -9,7 +10,10 @@ __all__ = [
     "Job",
     "Layout",
     "Progress",
+    "block_at",
     "choose_layout",
+    "in_parallel",
+    "map_rows",
     "pad",
     "padded_rows",
     "power_of_two",

@@ -5,7 +5,6 @@ own. Jobs advance in the calling thread while worker threads run the compiled ti
 job's bookkeeping overlaps the others' arithmetic, and Ctrl-C lands in the caller.
 """
 
-import os
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -18,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxaft.batching.layout import Layout, pad
+from jaxaft.batching.layout import Layout, pad, workers
 
 Result = TypeVar("Result")
 
@@ -71,11 +70,11 @@ def _call(batch: Batch, start: int, stop: int) -> Any:
 
 def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
     """Each job's result, in order. Only a few jobs are alive at once, which bounds memory."""
-    workers = (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2
+    threads = workers()
     waiting = enumerate(jobs)
     alive: dict[int, tuple[Job[Result], list[Future[Any]]]] = {}
     finished: dict[int, Result] = {}
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="jaxaft")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="jaxaft")
 
     def advance(index: int, job: Job[Result], results: Any) -> None:
         try:
@@ -86,12 +85,12 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
                 ready.append((*successor, None))
             return
         count = len(jax.tree.leaves(batch.problems)[0])
-        spans = batch.layout.spans(count, ways=max(workers - len(alive), 1))
+        spans = batch.layout.spans(count, ways=max(threads - len(alive), 1))
         # Jobs put their hardest problems last, and starting on those evens out the cores.
         alive[index] = job, [pool.submit(_call, batch, *span) for span in reversed(spans)]
 
     ready: list[tuple[int, Job[Result], Any]] = [
-        (index, job, None) for index, job in islice(waiting, min(workers, 8) + 2)
+        (index, job, None) for index, job in islice(waiting, min(threads, 8) + 2)
     ]
     try:
         while ready or alive:

@@ -1,5 +1,6 @@
 """The fixed shapes that problems are padded to, so that one compilation serves many."""
 
+import os
 from typing import NamedTuple
 
 import jax
@@ -23,6 +24,11 @@ class Layout(NamedTuple):
         calls = ways * -(-count // (ways * self.call))
         step = self.tile * -(-count // (calls * self.tile))
         return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def workers() -> int:
+    """A thread per core; or two, which keep an accelerator fed."""
+    return (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2
 
 
 def power_of_two(target: float, low: int, high: int) -> int:

@@ -1,10 +1,19 @@
 """Pure functions of arrays, for use with jit, vmap and grad. Failure is a status code."""
 
-from jaxaft.core.distributions import Distribution, Exponential, LogLogistic, LogNormal, Weibull
+from jaxaft.core.distributions import (
+    Custom,
+    Distribution,
+    Exponential,
+    Gamma,
+    GeneralisedGamma,
+    LogLogistic,
+    LogNormal,
+    Weibull,
+)
 from jaxaft.core.estimate import Estimate, fit
 from jaxaft.core.likelihood import Params, loglik
 from jaxaft.core.resampling import bootstrap_weights
-from jaxaft.core.response import Response, right_censored
+from jaxaft.core.response import Response, interval_censored, right_censored
 from jaxaft.core.selection_curves import (
     TIE_TOLERANCE,
     Envelope,
@@ -17,10 +26,13 @@ from jaxaft.core.status import Status
 
 __all__ = [
     "TIE_TOLERANCE",
+    "Custom",
     "Distribution",
     "Envelope",
     "Estimate",
     "Exponential",
+    "Gamma",
+    "GeneralisedGamma",
     "LogLogistic",
     "LogNormal",
     "Params",
@@ -31,6 +43,7 @@ __all__ = [
     "curves",
     "envelope",
     "fit",
+    "interval_censored",
     "k_rank_curves",
     "loglik",
     "ranks",

@@ -14,8 +14,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.kernel import derivative, expand, residuals, rounding, total
+from jaxaft.core.kernel import expand, is_concave, residuals, rounding, total
 from jaxaft.core.likelihood import row_loglik
+from jaxaft.core.numerics import derivative
 from jaxaft.core.problem import Problem
 from jaxaft.core.sweep import Solve, solve
 
@@ -23,15 +24,19 @@ from jaxaft.core.sweep import Solve, solve
 _STEP_ERROR = 0.05
 
 
+def can_certify(problem: Problem, dist: Distribution) -> bool:
+    return is_concave(problem, dist) and problem.y.width is None
+
+
 def certify(
     problem: Problem, dist: Distribution, weights: Array, theta: Array, free: Array
 ) -> tuple[Float[Array, ""], Solve]:
     """The limit over the `free` entries of θ, infinite if none is found; and the step."""
     eps, total_weight = float(jnp.finfo(theta.dtype).eps), total(weights)
-    value, gradient, information = expand(problem, dist, weights, theta)
+    value, gradient, information, _ = expand(problem, dist, weights, theta)
     newton = solve(information, gradient, free, total_weight)
 
-    slope = derivative(partial(row_loglik, dist, problem.y, weights))
+    slope = derivative(partial(row_loglik, dist.law(None, None), problem.y, weights))
     z, beyond = residuals(problem, theta), residuals(problem, theta + 2 * newton.step)
     move = jnp.abs(beyond - z) / 2
     reached = jnp.abs(slope(beyond) - slope(z)) >= jnp.abs(derivative(slope)(z)) * move

@@ -1,39 +1,55 @@
-"""The laws of the error W in log T = x'β + σW."""
+"""The distributions of log T = x'β + σW, as small hashable values."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import gammaln, ndtri
 
-from jaxaft.core.numerics import LOG_SQRT_2PI, normal_log_sf, softplus
+from jaxaft.core.law import Law
+from jaxaft.core.log_gamma import TAIL_NODES, LogGamma
+from jaxaft.core.numerics import (
+    LOG_SQRT_2PI,
+    both_tails,
+    log_complement,
+    normal_log_sf,
+    safe_exponent,
+    softplus,
+)
 
 
-@runtime_checkable
-class Distribution(Protocol):
-    """A hashable value with a log-concave error density. Its methods work elementwise."""
+class Distribution(ABC):
+    """Gives the law of W, which may depend on σ or on a shape."""
 
-    @property
-    def name(self) -> str:
-        """What reports call it."""
+    name: str
+    fixed_scale: ClassVar[float | None] = None
+    concave: ClassVar[bool] = False
+    """Whether W has one law, with a log-concave density."""
+    uses_scale: ClassVar[bool] = False
+    shape_limit: ClassVar[float | None] = None
+    """The shape is estimated within ± this, or None if there is no shape."""
+    nodes: ClassVar[int] = 1
+    """How many values a tail probability computes per row, which sets the size of a tile."""
 
-    @property
-    def fixed_scale(self) -> float | None:
-        """σ, or None if it is estimated."""
+    @abstractmethod
+    def law(self, scale: Any, shape: Any) -> Law:
+        """The law of W."""
 
-    def log_pdf(self, z: Array) -> Array:
-        """The log density of W."""
 
-    def log_sf(self, z: Array) -> Array:
-        """log P(W > z)."""
+class _OneLaw(Distribution, Law):
+    def law(self, scale: Any, shape: Any) -> Law:
+        return self
 
 
 @dataclass(frozen=True)
-class Weibull:
+class Weibull(_OneLaw):
     """Times whose logarithm has minimum extreme value errors. The Weibull shape is 1/σ."""
 
-    name: ClassVar[str] = "Weibull"
-    fixed_scale: ClassVar[float | None] = None
+    name = "Weibull"
+    concave = True
 
     def log_sf(self, z: Array) -> Array:
         return -jnp.exp(z)
@@ -41,21 +57,35 @@ class Weibull:
     def log_pdf(self, z: Array) -> Array:
         return z + self.log_sf(z)
 
+    def log_tails(self, z: Array) -> tuple[Array, Array]:
+        log_sf, far = self.log_sf(jnp.minimum(z, safe_exponent(z))), z < -15
+        log_cdf = log_complement(jnp.where(far, -1, log_sf))
+        return jnp.where(far, z + log_sf / 2, log_cdf), log_sf
+
+    def log_hazard(self, z: Array) -> Array:
+        return z
+
+    def inverse_log_sf(self, log_sf: Array) -> Array:
+        return jnp.log(-log_sf)
+
+    def log_mgf(self, s: Array) -> Array:
+        return gammaln(1 + s)
+
 
 @dataclass(frozen=True)
 class Exponential(Weibull):
     """Times with a constant hazard: the Weibull with σ = 1."""
 
-    name: ClassVar[str] = "Exponential"
-    fixed_scale: ClassVar[float | None] = 1.0
+    name = "Exponential"
+    fixed_scale = 1.0
 
 
 @dataclass(frozen=True)
-class LogNormal:
+class LogNormal(_OneLaw):
     """Times whose logarithm has normal errors."""
 
-    name: ClassVar[str] = "Lognormal"
-    fixed_scale: ClassVar[float | None] = None
+    name = "Lognormal"
+    concave = True
 
     def log_sf(self, z: Array) -> Array:
         return normal_log_sf(z)
@@ -63,19 +93,108 @@ class LogNormal:
     def log_pdf(self, z: Array) -> Array:
         return -0.5 * z**2 - LOG_SQRT_2PI
 
+    def log_tails(self, z: Array) -> tuple[Array, Array]:
+        return both_tails(z, normal_log_sf(jnp.where(z < 0, -z, z)))
+
+    def inverse_log_sf(self, log_sf: Array) -> Array:
+        # Past the switch, the probability would underflow.
+        far = log_sf < -safe_exponent(log_sf)
+        near = jnp.where(far, -1, log_sf)
+        z = jnp.where(near < -1, -ndtri(jnp.exp(near)), ndtri(-jnp.expm1(near)))
+        beyond = jnp.sqrt(-2 * jnp.where(far, log_sf, -1))
+        for _ in range(4):
+            beyond += (self.log_sf(beyond) - log_sf) * jnp.exp(-self.log_hazard(beyond))
+        return jnp.where(far, beyond, z)
+
+    def log_mgf(self, s: Array) -> Array:
+        return s**2 / 2
+
 
 @dataclass(frozen=True)
-class LogLogistic:
-    """Times whose logarithm has logistic errors."""
+class LogLogistic(_OneLaw):
+    """Times whose logarithm has logistic errors. The mean is infinite if σ is 1 or more."""
 
-    name: ClassVar[str] = "Log-logistic"
-    fixed_scale: ClassVar[float | None] = None
+    name = "Log-logistic"
+    concave = True
 
     def log_sf(self, z: Array) -> Array:
         return -softplus(z)
 
     def log_pdf(self, z: Array) -> Array:
         return z + 2 * self.log_sf(z)
+
+    def log_tails(self, z: Array) -> tuple[Array, Array]:
+        return self.log_sf(-z), self.log_sf(z)
+
+    def inverse_log_sf(self, log_sf: Array) -> Array:
+        return log_complement(log_sf) - log_sf
+
+    def log_mgf(self, s: Array) -> Array:
+        return jnp.where(s < 1, -jnp.log(jnp.sinc(s)), jnp.inf)
+
+
+@dataclass(frozen=True)
+class Gamma(Distribution):
+    """Gamma times with mean exp(x'β) and shape 1/σ²: the generalised gamma with Q = σ."""
+
+    name = "Gamma"
+    uses_scale = True
+    nodes = TAIL_NODES
+
+    def law(self, scale: Any, shape: Any) -> Law:
+        return LogGamma(scale)
+
+
+@dataclass(frozen=True)
+class GeneralisedGamma(Distribution):
+    """Prentice's form, with shape Q: the Weibull at Q = 1 and the lognormal at Q = 0."""
+
+    name = "Generalised gamma"
+    shape_limit = 10.0
+    nodes = TAIL_NODES
+
+    def law(self, scale: Any, shape: Any) -> Law:
+        return LogGamma(shape)
+
+
+@dataclass(frozen=True)
+class Custom(_OneLaw):
+    """Your own law of W, from two elementwise functions written with `jax.numpy`.
+
+    Parameters
+    ----------
+    log_density, log_survival : callable
+        log f(z) and log P(W > z), for a smooth density on the whole line whose bulk lies near 0.
+    name : str
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> frechet = core.Custom(
+    ...     lambda z: -z - jnp.exp(-z), lambda z: jnp.log(-jnp.expm1(-jnp.exp(-z))), name="Fréchet"
+    ... )
+    >>> round(float(frechet.inverse_log_sf(jnp.log(0.5))), 4)  # the median of W, −log log 2
+    0.3665
+    """
+
+    log_density: Callable[[Array], Array]
+    log_survival: Callable[[Array], Array]
+    _: KW_ONLY
+    name: str = "Custom"
+
+    def log_sf(self, z: Array) -> Array:
+        return self.log_survival(z)
+
+    def log_pdf(self, z: Array) -> Array:
+        return self.log_density(z)
+
+
+def as_distribution(dist: Any) -> Distribution:
+    """Take any object with `log_pdf` and `log_sf` methods as a `Custom` distribution."""
+    if isinstance(dist, Distribution):
+        return dist
+    return Custom(dist.log_pdf, dist.log_sf, name=getattr(dist, "name", type(dist).__name__))
 
 
 WEIBULL = Weibull()

@@ -1,13 +1,17 @@
-"""Damped Newton ascent for one problem."""
+"""Damped Newton ascent for one problem, as steps that a compiled loop or the host can drive."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxaft.core.kernel import Expansion, rounding
+from jaxaft.core.distributions import Distribution
+from jaxaft.core.kernel import Expansion, is_concave, rounding
+from jaxaft.core.problem import Problem
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import Solve, pivot_floor, solve
 
@@ -19,17 +23,18 @@ _BACKTRACK = 0.25
 class Solution(NamedTuple):
     """Where the ascent stopped, in the solver's coordinates."""
 
-    theta: Float[Array, " k"]
+    theta: Float[Array, " m"]
     loglik: Float[Array, ""]
     status: Int[Array, ""]
+    """`CONVERGED`, `UNBOUNDED` or `NOT_CONVERGED`."""
     iterations: Int[Array, ""]
     last: Solve
     """The final step, which `theta` and `loglik` already include."""
-    aliased: Bool[Array, " k"]
-    """The free columns that were skipped in every step."""
+    aliased: Bool[Array, " m"]
+    """The free entries that were skipped in every step."""
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     theta: Array
     value: Array
     step: Array
@@ -39,76 +44,154 @@ class _State(NamedTuple):
     iterations: Array
     last: Solve
     aliased: Array
+    sharpest: Array
+    waiting: Array
+    """A scale model and a shape stay put until the rest has settled."""
 
 
-def maximise(
-    expand: Callable[[Array], Expansion],
-    start: Array,
-    free: Array,
-    weights: Array,
-    *,
-    max_iterations: ArrayLike = MAX_ITERATIONS,
-    confirmations: int = 1,
-) -> Solution:
-    """Maximise over the `free` entries of θ; the last entry is the standardised 1/σ.
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Newton:
+    """One maximisation. An iteration is one evaluation, so backtracking delays no other lane."""
 
-    An iteration is one evaluation, so that under vmap a lane that backtracks delays no other.
-    One confirmation gives the log-likelihood to about √eps. Each further one is another Newton
-    step, which sharpens θ and the inverse.
-    """
-    eps = float(jnp.finfo(start.dtype).eps)
-    total_weight = weights.sum()
-    tolerance = 10 * eps**0.5 * jnp.minimum(total_weight / len(weights), 1)
-    # A little further on, the pivot of 1/σ would fall below the floor.
-    max_precision = 0.15 * pivot_floor(start.dtype) ** -0.5
+    free: Array
+    total_weight: Array
+    mean_weight: Array
+    has_exact_times: ArrayLike
+    max_iterations: ArrayLike
+    index: int = field(metadata={"static": True})
+    """Where the standardised 1/σ stands in θ."""
+    concave: bool = field(metadata={"static": True})
+    guards_zero: bool = field(metadata={"static": True})
+    """Whether 1/σ can be drawn towards 0, with no log(1/σ) in the likelihood to hold it off."""
+    confirmations: int = field(metadata={"static": True})
+    """One gives the log-likelihood to about √eps. Each further one sharpens θ and the inverse."""
 
-    def is_unbounded(theta: Array) -> Array:
-        return free[-1] & (theta[-1] > max_precision)
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        dist: Distribution,
+        weights: Array,
+        free: Array,
+        *,
+        max_iterations: ArrayLike = MAX_ITERATIONS,
+        confirmations: int = 1,
+    ) -> Self:
+        concave, has_intervals = is_concave(problem, dist), problem.y.width is not None
+        return cls(
+            free,
+            weights.sum(),
+            weights.mean(),
+            (problem.y.event & (weights > 0)).any() if has_intervals else True,
+            max_iterations,
+            problem.coordinates.precision_index,
+            concave,
+            has_intervals or not concave,
+            max(confirmations, 1 if concave else 2),
+        )
 
-    def keep_going(state: _State) -> Array:
+    def maximise(self, expand: Callable[[Array], Expansion], start: Array) -> Solution:
+        def iterate(state: State) -> State:
+            return self.advance(state, expand(self.propose(state)))
+
+        return self.finish(lax.while_loop(self.is_running, iterate, self.begin(start)))
+
+    def begin(self, start: Array) -> State:
+        zero, zeros, count = jnp.zeros((), start.dtype), jnp.zeros_like(start), jnp.int32(0)
+        unsolved = Solve(zeros, zero, jnp.outer(zeros, zeros), jnp.zeros_like(self.free))
+        lowest, waiting = zero - jnp.inf, jnp.asarray(len(start) > self.index + 1)
+        return State(
+            start, lowest, zeros, zero, zero, count, count, unsolved, self.free, zero, waiting
+        )
+
+    def propose(self, state: State) -> Array:
+        """Where to evaluate next."""
+        move = state.fraction * state.step
+        if not self.guards_zero:
+            return state.theta + move
+        # 1/σ falls by steps in its logarithm.
+        shrunk = state.theta * jnp.exp(jnp.maximum(move / state.theta, -3))
+        return jnp.where(self._is_precision & (move < 0), shrunk, state.theta + move)
+
+    def is_running(self, state: State) -> Array:
         stuck = (state.iterations > 0) & jnp.isneginf(state.value)
-        finished = (state.confirmed >= confirmations) | is_unbounded(state.theta) | stuck
-        return ~finished & (state.iterations < max_iterations)
+        finished = (state.confirmed >= self.confirmations) | self._is_unbounded(state) | stuck
+        return ~finished & (state.iterations < self.max_iterations)
 
-    def iterate(state: _State) -> _State:
-        theta = state.theta + state.fraction * state.step
-        value, gradient, information = expand(theta)
-        new = solve(information, gradient, free, total_weight)
+    def advance(self, state: State, expansion: Expansion) -> State:
+        """Take in the evaluation at `propose(state)`."""
+        theta, (value, gradient, information, sharpest) = self.propose(state), expansion
+        if self.guards_zero:
+            # The curvature that those steps add.
+            added = jnp.maximum(-gradient[self.index], 0) / theta[self.index]
+            information += jnp.diag(self._is_precision * added)
+        free = self.free & ~(state.waiting & self._is_extra)
+        new = solve(information, gradient, free, self.total_weight)
         # No entry of the design exceeds 1, so these bound every row's z and its change.
         extent, reach = jnp.abs(theta).sum(), jnp.abs(new.step).sum()
 
         wanted = state.value + _SUFFICIENT_GAIN * state.fraction * state.decrement
-        accept = value + rounding(value, theta, total_weight) >= wanted
+        accept = value + rounding(value, theta, self.total_weight) >= wanted
         accept &= jnp.isfinite(value + new.decrement + reach)
         # The step gains decrement/2, with a relative error of the order of its reach.
-        close = new.decrement * jnp.minimum(reach, 1) <= tolerance
+        tolerance = 10 * float(jnp.finfo(theta.dtype).eps) ** 0.5 * jnp.minimum(self.mean_weight, 1)
+        error = reach + jnp.abs(new.step / theta)[self.index] if self.guards_zero else reach
+        close = new.decrement * jnp.minimum(error, 1) <= tolerance
         # Where the likelihood is nearly linear, a full step lands absurdly far away.
         fraction = jnp.minimum(1, (10 + 4 * extent) / reach)
-        return _State(
+        if not self.concave:
+            # As 1/σ nears 0, a row's exit and entry cancel, and rounding hides a small gain.
+            tolerance *= jnp.maximum(1e-3 / theta[self.index], 1)
+            # The sweep takes each pivot's size, so it still ascends near a saddle, but slowly.
+            curvature = (new.step[:, None] * information * new.step).sum()
+            close = (new.decrement <= tolerance) & (
+                curvature >= new.decrement / 2 - 1e-4 * tolerance
+            )
+            trusted = jnp.maximum(jnp.abs(theta) / 2, 1) / jnp.abs(new.step)
+            fraction = jnp.minimum(fraction, jnp.where(self._is_extra, trusted, 1).min())
+
+        close &= ~state.waiting
+        return State(
             theta=jnp.where(accept, theta, state.theta),
             value=jnp.where(accept, value, state.value),
             step=jnp.where(accept, new.step, state.step),
             decrement=jnp.where(accept, new.decrement, state.decrement),
             fraction=jnp.where(accept, fraction, _BACKTRACK * state.fraction),
-            confirmed=state.confirmed + (accept & close),
+            confirmed=jnp.where(accept, (state.confirmed + 1) * close, state.confirmed),
             iterations=state.iterations + 1,
             last=new,
-            aliased=state.aliased & new.skipped,
+            aliased=state.aliased & (new.skipped | ~free),
+            sharpest=jnp.where(accept, sharpest, state.sharpest),
+            waiting=state.waiting & ~(accept & (new.decrement <= self.mean_weight)),
         )
 
-    zero, zeros, count = jnp.zeros((), start.dtype), jnp.zeros_like(start), jnp.int32(0)
-    unsolved = Solve(zeros, zero, jnp.outer(zeros, zeros), jnp.zeros_like(free))
-    state = _State(start, zero - jnp.inf, zeros, zero, zero, count, count, unsolved, free)
-    state = lax.while_loop(keep_going, iterate, state)
+    def finish(self, state: State) -> Solution:
+        converged = state.confirmed >= self.confirmations
+        # Under delayed entry, σ can go to ∞ along a curved ridge that the steps only creep up.
+        crept = (state.iterations >= MAX_ITERATIONS) & (state.theta[self.index] < 0.05)
+        crept &= state.decrement < 1e-4 * self.mean_weight
+        status = jnp.where(converged | crept, Status.CONVERGED, Status.NOT_CONVERGED)
+        flattened = converged & state.last.skipped[self.index] & self.has_exact_times
+        status = jnp.where(self._is_unbounded(state) | flattened, Status.UNBOUNDED, status)
+        return Solution(
+            theta=jnp.where(converged, self.propose(state), state.theta),
+            loglik=state.value + jnp.where(converged, state.decrement / 2, 0),
+            status=status.astype(jnp.int32),
+            iterations=state.iterations,
+            last=state.last,
+            aliased=state.aliased,
+        )
 
-    converged = state.confirmed >= confirmations
-    status = jnp.where(converged, Status.CONVERGED, Status.NOT_CONVERGED)
-    unbounded = is_unbounded(state.theta) | (converged & state.last.skipped[-1])
-    return Solution(
-        theta=state.theta + jnp.where(converged, state.fraction * state.step, 0),
-        loglik=state.value + jnp.where(converged, state.decrement / 2, 0),
-        status=jnp.where(unbounded, Status.UNBOUNDED, status).astype(jnp.int32),
-        iterations=state.iterations,
-        last=state.last,
-        aliased=state.aliased,
-    )
+    @property
+    def _is_precision(self) -> Array:
+        return jnp.arange(len(self.free)) == self.index
+
+    @property
+    def _is_extra(self) -> Array:
+        return jnp.arange(len(self.free)) > self.index
+
+    def _is_unbounded(self, state: State) -> Array:
+        # A little further on, the pivot of 1/σ would fall below the floor.
+        limit = 0.15 * pivot_floor(state.theta.dtype) ** -0.5
+        return self.free[self.index :].any() & (state.sharpest > limit) & self.has_exact_times

@@ -1,12 +1,33 @@
 """Scalar functions whose first two derivatives stay accurate in the tails."""
 
 import math
+from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import erfc
+from jax import Array, lax
+from jax.scipy.special import erfc, gammaln
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_BISECTION_REACH = 20.0
+
+
+def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """The derivative of an elementwise function."""
+    return lambda values: jax.jvp(function, (values,), (jnp.ones_like(values),))[1]
+
+
+def safe_exponent(values: Array) -> float:
+    """An exponent whose exponential can be squared, with room to spare, in this type."""
+    return 0.3 * math.log(jnp.finfo(values.dtype).max)
+
+
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """The sum of coefficients[i]·xⁱ."""
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = coefficient + x * total
+    return total
 
 
 def softplus(z: Array) -> Array:
@@ -14,6 +35,17 @@ def softplus(z: Array) -> Array:
     # `abs` and `maximum` would give the wrong derivatives at exactly 0.
     positive = z > 0
     return jnp.where(positive, z, 0) + jnp.log1p(jnp.exp(jnp.where(positive, -z, z)))
+
+
+def log_complement(log_p: Array) -> Array:
+    """log(1 − p), with an error that is small next to the larger of p and 1 − p."""
+    return jnp.log(-jnp.expm1(log_p))
+
+
+def both_tails(z: Array, log_outer: Array) -> tuple[Array, Array]:
+    """log P(W ≤ z) and log P(W > z), from the one that lies beyond z as seen from 0."""
+    log_inner = jnp.log1p(-jnp.exp(log_outer))
+    return jnp.where(z < 0, log_outer, log_inner), jnp.where(z < 0, log_inner, log_outer)
 
 
 def normal_log_sf(z: Array) -> Array:
@@ -24,8 +56,36 @@ def normal_log_sf(z: Array) -> Array:
     # Masking only the result would still send 0 * inf through the gradient.
     z_near, z_far = jnp.where(far, 0, z), jnp.where(far, z, switch)
     reciprocal = 1 / z_far
-    series = jnp.ones_like(z)
-    for odd in range(13, 0, -2):
-        series = 1 - odd * reciprocal**2 * series
+    series = polynomial([1, -1, 3, -15, 105, -945, 10395, -135135], reciprocal**2)
     tail = jnp.where(far, series * reciprocal, 0.5 * erfc(z_near * math.sqrt(0.5)))
     return jnp.log(tail) - jnp.where(far, 0.5 * z_far**2 + LOG_SQRT_2PI, 0)
+
+
+def exp_remainder(x: Array) -> Array:
+    """(eˣ − 1 − x)/x², smooth through 0."""
+    small = jnp.abs(x) < (0.15 if jnp.finfo(x.dtype).bits == 64 else 0.8)
+    near, far = jnp.where(small, x, 0), jnp.where(small, 1, x)
+    series = polynomial([1 / math.factorial(power) for power in range(2, 11)], near)
+    return jnp.where(small, series, (jnp.exp(far) - 1 - far) * (1 / far) ** 2)
+
+
+def stirling_error(reciprocal: Array) -> Array:
+    """log Γ(k) less Stirling's approximation, as a function of 1/k that is smooth at 0."""
+    small = reciprocal < 0.1
+    near, k = jnp.where(small, reciprocal, 0), 1 / jnp.where(small, 1, reciprocal)
+    series = near * polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], near**2)
+    return jnp.where(small, series, gammaln(k) - (k - 0.5) * jnp.log(k) + k - LOG_SQRT_2PI)
+
+
+def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> Array:
+    """Where an elementwise function falls through 0, within ±10⁸. It carries no derivative."""
+
+    def halve(step: Array, middle: Array) -> Array:
+        value = lax.stop_gradient(falling(jnp.sinh(middle)))
+        # A function overflows only beyond its root.
+        upwards = jnp.where(jnp.isnan(value), middle < 0, value > 0)
+        length = (_BISECTION_REACH * 0.5 ** (step + 1)).astype(middle.dtype)
+        return middle + jnp.where(upwards, length, -length)
+
+    shape = jax.eval_shape(falling, like)
+    return jnp.sinh(lax.fori_loop(0, steps, halve, jnp.zeros(shape.shape, shape.dtype)))

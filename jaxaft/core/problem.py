@@ -1,7 +1,8 @@
 """The data in the coordinates where the likelihood is concave and well scaled.
 
-The solver's parameter θ holds (β/σ, 1/σ) for centred and scaled columns, so that the rows'
-standardised residuals are linear in it: z = design @ θ.
+The solver's parameter θ starts with (β/σ, 1/σ) for centred and scaled columns, so that the rows'
+standardised residuals are linear in it: z = design @ θ. A scale model adds coefficients γ, which
+multiply each row's σ by exp(scale_design @ γ). A shape comes last, as an angle.
 """
 
 from functools import partial
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Params
@@ -20,49 +21,125 @@ _CENTRE_SAMPLE = 63
 _START_REACH = 2.5
 
 
+class Rows(NamedTuple):
+    """Finite data in the caller's units."""
+
+    x: Float[Array, "n p"]
+    y: Response
+    offset: Float[Array, " n"] | None = None
+    x_scale: Float[Array, "n s"] | None = None
+
+    @property
+    def columns(self) -> Float[Array, "n k"]:
+        """−x and then log t, so that z is linear in them."""
+        log_time = self.y.log_time if self.offset is None else self.y.log_time - self.offset
+        return jnp.column_stack([-self.x, log_time])
+
+
+class Scaling(NamedTuple):
+    """(column − centre)/spread is at most 1 in size."""
+
+    centre: Float[Array, " k"]
+    spread: Float[Array, " k"]
+    ones: Float[Array, " k"]
+    """The coefficients that make a column of ones. If there are none, nothing is centred."""
+
+    def apply(self, columns: Array) -> Array:
+        return (columns - self.centre) * (1 / self.spread)
+
+    def undo(self, coef: Array) -> Array:
+        """The same linear function, as coefficients of the original columns."""
+        slope = coef / self.spread
+        return slope - self.ones * (slope * self.centre).sum()
+
+
+class Coordinates(NamedTuple):
+    """What θ means."""
+
+    location: Scaling
+    scale: Scaling | None
+    start: Float[Array, " m"]
+    """A θ that is safe for every mask and every weight vector."""
+    free: Bool[Array, " m"]
+    """The entries that the largest model estimates."""
+
+    @property
+    def precision_index(self) -> int:
+        """Where 1/σ stands in θ."""
+        return self.location.spread.shape[-1] - 1
+
+
 class Problem(NamedTuple):
     """All that the fits of one data set share, whatever their masks and weights."""
 
     design: Float[Array, "n k"]
-    """(columns − centre)/spread for the columns of −x and then log t; at most 1 in size."""
-    pairs: Float[Array, "n m"] | None
+    pairs: Float[Array, "n _"] | None
     """Each row's products of column pairs, so that a tile's Hessians are one matrix product."""
+    scale_design: Float[Array, "n s"] | None
     y: Response
-    centre: Float[Array, " k"]
-    spread: Float[Array, " k"]
-    intercept: Bool[Array, " k"]
-    """Marks the first constant column. Without one, nothing is centred."""
-    start: Float[Array, " k"]
-    """A θ that is safe for every mask and every weight vector."""
+    coordinates: Coordinates
 
 
-@partial(jax.jit, static_argnames="dist")
-def prepare(x: Array, y: Response, dist: Distribution, offset: Array | None = None) -> Problem:
-    """Standardise finite data. It takes no weights, so that the result is shared under vmap."""
-    columns = jnp.column_stack([-x, y.log_time if offset is None else y.log_time - offset])
-    rows, size = columns.shape
-    is_location = jnp.arange(size) < size - 1
-    constant = (columns == columns[0]).all(axis=0) & (columns[0] != 0) & is_location
-    intercept = constant & (jnp.arange(size) == constant.argmax())
+@partial(jax.jit, static_argnames=("dist", "batched"))
+def prepare(
+    rows: Rows, dist: Distribution, scale: ArrayLike | None = None, *, batched: bool = True
+) -> Problem:
+    """Standardise the data. It takes no weights, so that the result is shared under vmap.
 
+    `scale` fixes σ, unless it is NaN. A single fit, which is not `batched`, needs no pairs.
+    """
+    problem = standardise(rows, _coordinates(rows, dist, dist.fixed_scale or scale))
+    count, size = problem.design.shape
+    if not batched or count * size * (size + 1) // 2 > _MAX_PAIR_PRODUCTS:
+        return problem
+    with jax.ensure_compile_time_eval():
+        left, right = _pair_columns(size)
+    return problem._replace(pairs=problem.design[:, left] * problem.design[:, right])
+
+
+def standardise(rows: Rows, coordinates: Coordinates) -> Problem:
+    scale_design = coordinates.scale.apply(rows.x_scale) if coordinates.scale else None  # type: ignore[arg-type]
+    design = coordinates.location.apply(rows.columns)
+    return Problem(design, None, scale_design, rows.y, coordinates)
+
+
+def _coordinates(rows: Rows, dist: Distribution, scale: ArrayLike | None) -> Coordinates:
+    columns = rows.columns
+    is_location = jnp.arange(columns.shape[1]) < rows.x.shape[1]
+    location = _scaling(columns, is_location)
+    scale = jnp.asarray(jnp.nan if scale is None else scale, columns.dtype)
+
+    spread_of_scale, more_free = None, []
+    if rows.x_scale is not None:
+        spread_of_scale = _scaling(rows.x_scale, True)
+        # A column per stratum makes a column of ones too.
+        are_strata = (rows.x_scale.sum(axis=1) == 1).all() & ~spread_of_scale.ones.any()
+        ones = jnp.where(are_strata, 1, spread_of_scale.ones)
+        spread_of_scale = spread_of_scale._replace(ones=ones)
+        # 1/σ stands in for the first of those columns. Without any, it stays at 1.
+        scale = jnp.where(ones.any(), jnp.nan, 1).astype(columns.dtype)
+        more_free.append((ones == 0) | (jnp.arange(len(ones)) != (ones != 0).argmax()))
+    if dist.shape_limit is not None:
+        more_free.append(jnp.ones(1, bool))
+
+    precision = jnp.where(jnp.isnan(scale), _START_REACH, location.spread[-1] / scale)
+    # Newton's method comes down an exponential slowly, so no row starts far up it.
+    highest = (columns[:, -1].max() - location.centre[-1]) / location.spread[-1]
+    excess = jnp.maximum(precision * highest - _START_REACH, 0)
+    start = jnp.where(is_location, -excess * location.ones * location.spread, precision)
+    free = jnp.concatenate([is_location | jnp.isnan(scale), *more_free])
+    return Coordinates(location, spread_of_scale, jnp.pad(start, (0, len(free) - len(start))), free)
+
+
+def _scaling(columns: Array, may_be_intercept: ArrayLike) -> Scaling:
+    constant = (columns == columns[0]).all(axis=0) & (columns[0] != 0) & may_be_intercept
+    intercept = constant & (jnp.arange(len(constant)) == constant.argmax())
     # A median, because an outlier would drag a mean far from the rows that a resample keeps.
-    sample = jnp.sort(columns[:: -(-rows // _CENTRE_SAMPLE)], axis=0)
+    sample = jnp.sort(columns[:: -(-len(columns) // _CENTRE_SAMPLE)], axis=0)
     centre = jnp.where(constant.any() & ~intercept, sample[len(sample) // 2], 0)
     spread = jnp.abs(columns - centre).max(axis=0)
-    spread = jnp.where(spread > 0, spread, 1)
-    design = (columns - centre) / spread
-
-    pairs = None
-    if rows * size * (size + 1) // 2 <= _MAX_PAIR_PRODUCTS:
-        with jax.ensure_compile_time_eval():
-            left, right = _pair_columns(size)
-        pairs = design[:, left] * design[:, right]
-
-    precision = _START_REACH if dist.fixed_scale is None else spread[-1] / dist.fixed_scale
-    # Newton's method comes down an exponential slowly, so no row starts far up it.
-    excess = jnp.maximum(precision * design[:, -1].max() - _START_REACH, 0)
-    start = jnp.where(is_location, -excess * intercept * design[0], precision)
-    return Problem(design, pairs, y, centre, spread, intercept, start)
+    ones = intercept / jnp.where(intercept, columns[0], 1)
+    return Scaling(centre, jnp.where(spread > 0, spread, 1), ones)
 
 
 def _pair_columns(size: int) -> tuple[Array, Array]:
@@ -80,10 +157,17 @@ def weighted_gram(problem: Problem, weights: Array) -> Float[Array, "k k"]:
     return jnp.matmul(weights, problem.pairs, precision="highest")[high * (high + 1) // 2 + low]
 
 
-def to_params(problem: Problem, theta: Array) -> Params:
-    """β and log σ in the data's own units."""
-    slope = theta / problem.spread
-    constant = problem.design[0] * problem.spread
-    shift = (slope * problem.centre).sum() / jnp.where(problem.intercept, constant, 1)
-    slope -= jnp.where(problem.intercept, shift, 0)
-    return Params(slope[:-1] / slope[-1], -jnp.log(slope[-1]))
+def shape_of(dist: Distribution, angle: Array) -> Array | None:
+    """With a sine, a maximum at the limit of the shape is a stationary point like any other."""
+    limit = dist.shape_limit
+    return None if limit is None else limit * jnp.sin(angle / limit)
+
+
+def to_params(coordinates: Coordinates, dist: Distribution, theta: Array) -> Params:
+    """β, log σ and the shape, in the data's own units."""
+    size, scale = coordinates.precision_index + 1, coordinates.scale
+    slope = coordinates.location.undo(theta[:size])
+    log_scale = -jnp.log(slope[-1])
+    if scale is not None:
+        log_scale = scale.undo(theta[size : size + len(scale.ones)]) + scale.ones * log_scale
+    return Params(slope[:-1] / slope[-1], log_scale, shape_of(dist, theta[-1]))

@@ -8,13 +8,17 @@ class Status(IntEnum):
 
     CONVERGED = 0
     """The maximum was found."""
-    DIVERGING = 1
+    SHAPE_AT_LIMIT = 1
+    """The maximum was found, with the shape at an end of its range."""
+    DIVERGING = 2
     """The log-likelihood is its finite supremum, but some coefficients run off to infinity."""
-    UNBOUNDED = 2
+    SCALE_DIVERGING = 3
+    """The log-likelihood is its finite supremum, but σ goes to 0 or ∞ or is not determined."""
+    UNBOUNDED = 4
     """The events are fitted exactly, so σ goes to 0 and the likelihood to infinity."""
-    NO_EVENTS = 3
-    """No row of positive weight has an event."""
-    NOT_CONVERGED = 4
+    NO_EVENTS = 5
+    """No row of positive weight has an event, or every one is left-censored."""
+    NOT_CONVERGED = 6
     """The iterations ran out."""
-    INVALID_DATA = 5
+    INVALID_DATA = 7
     """A weight is negative, or a row that counts holds a value that is not finite."""

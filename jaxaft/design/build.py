@@ -1,172 +1,199 @@
 """From a frame and a formula to checked arrays."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft.design import columns, messages
-from jaxaft.design.formula import parse, parse_terms
-from jaxaft.design.names import Names
-from jaxaft.design.response import read_events, read_times
-from jaxaft.design.terms import INTERCEPT, Term, build_matrix
+from jaxaft.design.formula import ParsedFormula, parse
+from jaxaft.design.frame import Frame
+from jaxaft.design.options import Options, read_clusters, read_weights
+from jaxaft.design.response import Times, read_times, unbounded_rows
+from jaxaft.design.sample import Arrays, Design
+from jaxaft.design.specification import Covariates, Specification
+from jaxaft.design.surv import Surv
+from jaxaft.design.tables import Data, Table
+from jaxaft.design.terms import Coding
 
-Data = pd.DataFrame | Mapping[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """The complete rows of a data set, as arrays that share no memory with the caller's frame."""
-
-    formula: str
-    x: NDArray[np.float64]
-    time: NDArray[np.float64]
-    event: NDArray[np.bool_]
-    columns: tuple[str, ...]
-    terms: tuple[Term, ...]
-    complete: NDArray[np.bool_]
-    """Which of the caller's rows these are."""
-    notes: tuple[str, ...]
-    """What reports should say of how the data were read."""
-    response: str
-    names: Names
-    frame: pd.DataFrame
-    """The columns that the formula uses, under their stand-ins."""
-    labels: pd.Index
-
-    @property
-    def has_intercept(self) -> bool:
-        return self.columns[:1] == (INTERCEPT,)
-
-    def find_term(self, text: str) -> int:
-        """The position of a term, given as reports name it or as a formula would."""
-        known = [term.name for term in self.terms]
-        if text in known:
-            return known.index(text)
-        try:
-            _, parsed = parse_terms(self.names.encode(text), self.names, dot=[])
-            factors = {factor.expr for factor in parsed.factors}
-            return [term.factors == factors for term in self.terms].index(True)
-        except ValueError:
-            raise ValueError(
-                f"{text!r} is not a term of the formula. {messages.suggestion(text, known)}"
-            ) from None
-
-    def describe(self, rows: NDArray[np.bool_]) -> str:
-        """'where arm is 'C'' if whole levels make up these rows, or else 'in rows 3 and 8'."""
-        levels, left = [], rows.copy()
-        for term in self.terms:
-            used = [self.names.stand_ins[i] for i in self.names.positions(" ".join(term.factors))]
-            if not used or not (term.categorical or (self.frame[used].nunique() <= 2).all()):
-                continue
-            for values, group in self.frame.groupby(used, observed=True):
-                if rows[group.index].all() and left[group.index].any():
-                    left[group.index] = False
-                    levels.append(
-                        " and ".join(
-                            f"{self.names.decode(column)} is {messages.listing([value])}"
-                            for column, value in zip(used, values, strict=True)
-                        )
-                    )
-        places = [f"where {level}" for level in levels]
-        return " or ".join(places + [f"in {messages.rows(self.labels[left])}"] * int(left.any()))
-
-    def subset(self, positions: set[int]) -> Self:
-        """The intercept and some of the terms, on the same rows."""
-        for kept_term in (self.terms[position] for position in positions):
-            for position, term in enumerate(self.terms):
-                if term.factors < kept_term.factors and position not in positions:
-                    raise ValueError(f"{kept_term.name!r} needs its margin {term.name!r} too.")
-        kept, terms = [0], []
-        for term in (self.terms[position] for position in sorted(positions)):
-            moved = range(len(kept), len(kept) + len(term.columns))
-            terms.append(replace(term, columns=tuple(moved)))
-            kept += term.columns
-        return replace(
-            self,
-            formula=f"{self.response} ~ {' + '.join(term.name for term in terms) or '1'}",
-            x=self.x[:, kept],
-            columns=tuple(self.columns[column] for column in kept),
-            terms=tuple(terms),
-        )
+_MAX_REPEATED_ROWS = 2**20
+_DEFAULTS = Options()
 
 
-def build_design(formula: str, data: Data) -> Design:
+def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) -> Design:
     """Check the data and build the arrays. Incomplete rows are dropped once, with a warning."""
-    if not isinstance(data, pd.DataFrame | Mapping):
+    if isinstance(formula, Surv):
+        formula, data = formula.with_data(data)
+    if not isinstance(formula, str):
         raise TypeError(
-            "The data come second, as a pandas DataFrame or a dict of columns, "
-            f"not {type(data).__name__}."
+            "The formula comes first, as text such as 'Surv(time, status == 2) ~ age + sex', or "
+            "as jaxaft.Surv(time, event) for plain arrays."
         )
-    data = data if isinstance(data, pd.DataFrame) else pd.DataFrame(dict(data))
-    names = Names(list(data.columns))
-    parsed = parse(formula, names)
-    used = names.positions(" ".join([parsed.response, *parsed.factors]))
-    given = _pick_columns(data, names, used)
-
-    missing = {name: columns.is_missing(column) for name, column in given.items()}
-    complete = ~np.any([np.zeros(len(data), bool), *missing.values()], axis=0)
-    notes = _notes_on_missing(missing, complete)
-    if notes:
-        given = {name: column[complete] for name, column in given.items()}
-    labels = data.index[complete]
-    frame = pd.DataFrame(
-        {
-            names.stand_ins[position]: columns.plain(name, column, labels)
-            for position, (name, column) in zip(used, given.items(), strict=True)
-        },
-        index=pd.RangeIndex(len(labels)),
-    )
-
-    time = read_times(parsed.time, frame, names, labels)
-    event = read_events(parsed.event, parsed.time, frame, names, labels)
-    x, column_names, terms = build_matrix(parsed, frame, names, labels)
-    for note in notes:
-        warnings.warn(note, messages.DataWarning, stacklevel=3)
-    if durations := [name for name, column in given.items() if columns.is_temporal(column)]:
-        notes.append(f"Durations from {messages.listing(durations)} are in days.")
-    response = names.decode(f"Surv({parsed.time}, {parsed.event})" if parsed.event else parsed.time)
-    return Design(
-        formula=formula,
-        x=x,
-        time=time,
-        event=event,
-        columns=column_names,
-        terms=terms,
-        complete=complete,
-        notes=tuple(notes),
-        response=response,
-        names=names,
-        frame=frame,
-        labels=labels,
-    )
-
-
-def _pick_columns(data: pd.DataFrame, names: Names, used: list[int]) -> dict[str, pd.Series]:
-    wanted = {names.columns[position]: data.columns[position] for position in used}
-    if repeated := [name for name in wanted if names.columns.count(name) > 1]:
-        raise ValueError(
-            f"The data have more than one column named {messages.listing(repeated)}. Rename them."
-        )
-    return {name: data[key] for name, key in wanted.items()}
-
-
-def _notes_on_missing(missing: dict[str, NDArray], complete: NDArray) -> list[str]:
-    if len(complete) == 0:
+    table = Table(data)
+    if len(table.labels) == 0:
         raise ValueError("The data have no rows.")
-    if complete.all():
-        return []
-    by_column = messages.join(
-        [f"{name} ({cells.sum():,})" for name, cells in missing.items() if cells.any()], most=100
+    extras = {
+        option: table.beside(given, option)
+        for option, given in (("weights", options.weights), ("cluster", options.cluster))
+        if given is not None
+    }
+    scale_formula = options.scale if isinstance(options.scale, str) else None
+    reserved = tuple(name for name, _ in extras.values() if name in table.names)
+    parsed = parse(formula, scale_formula, tuple(table.names), reserved)
+    if parsed.strata and options.scale is not None:
+        raise ValueError("strata() and scale= both set the scale. Use one of them.")
+
+    weights = np.ones(len(table.labels))
+    if "weights" in extras:
+        weights = read_weights(*extras["weights"], table.labels)
+    frame, complete, notes = _complete_rows(parsed, table, dict(extras.values()), weights != 0)
+    weights, cluster = weights[complete], None
+    if "cluster" in extras:
+        name, column = extras["cluster"]
+        cluster = read_clusters(name, column[complete], frame.labels)
+
+    weight_kind = options.weight_kind if "weights" in extras else None
+    frequencies = repeats = None
+    if weight_kind == "frequency":
+        frequencies = weights
+        repeats = np.ceil(weights * min(1, _MAX_REPEATED_ROWS / weights.sum())).astype(np.intp)
+        if (weights % 1).any():
+            notes.append(
+                "The weights count as frequencies, though some are not whole. For survey or "
+                "inverse-probability weights, use weight_kind='sampling'."
+            )
+    elif weight_kind == "sampling":
+        weights = weights / weights.mean()
+
+    times = read_times(parsed.response, frame)
+    location, offset, scale, covariates = _code(parsed, frame, repeats)
+    spec = Specification(
+        formula=formula,
+        response=parsed.response.text,
+        names=parsed.names,
+        location=location,
+        offset=offset,
+        scale=scale,
+        scale_formula=scale_formula if scale else None,
+        fixed_scale=None if options.scale is None or scale_formula else float(options.scale),
+        ordered={
+            name: values.categories.tolist()
+            for name, values in frame.columns.items()
+            if isinstance(values, pd.Categorical) and values.ordered
+        },
+        rows=frame.rows,
+        counts=_count(times, frequencies),
+        weight_kind=weight_kind,
+        clusters=None if cluster is None else int(cluster.max()) + 1,
+        robust=options.is_robust,
+        notes=tuple(notes),
     )
-    if not complete.any():
-        raise ValueError(
-            f"Each of the {len(complete):,} rows has a missing value, in {by_column}. "
-            "Leave the emptiest columns out of the formula."
+    frame = _detached(frame, location, covariates.x)
+    return Design(spec, Arrays(covariates, times), weights, cluster, complete, frame)
+
+
+def _complete_rows(
+    parsed: ParsedFormula, table: Table, extras: dict[str, pd.Series], counted: NDArray[np.bool_]
+) -> tuple[Frame, NDArray[np.bool_], list[str]]:
+    """The counted rows that have no missing value, which rows those are, and notes on the rest."""
+    names = parsed.names
+    used = names.positions(f"{parsed.response.text} {parsed.covariates}")
+    given = {names.stand_ins[i]: table.column(names.columns[i]) for i in used}
+    bounds = {name for name in parsed.response.may_be_missing if name not in parsed.covariates}
+    required = {names.decode(name): given[name] for name in given if name not in bounds} | extras
+    missing = {
+        name: cells
+        for name, column in required.items()
+        if (cells := columns.is_missing(column) & counted).any()
+    }
+
+    def read() -> tuple[Frame, NDArray[np.bool_]]:
+        complete = counted & ~np.any([~counted, *missing.values()], axis=0)
+        if not complete.any():
+            raise ValueError(
+                f"Each of the {counted.sum():,} rows has a missing value, in "
+                f"{_by_column(missing)}. Leave the emptiest columns out of the formula."
+            )
+        is_whole = complete.all()
+        labels = table.labels if is_whole else table.labels[complete]
+        plain = {
+            name: (columns.plain_bound if name in bounds else columns.plain)(
+                names.decode(name), column if is_whole else column[complete], labels
+            )
+            for name, column in given.items()
+        }
+        return Frame(plain, labels, names), complete
+
+    frame, complete = read()
+    if bounds and (neither := unbounded_rows(parsed.response, frame)).any():
+        missing["both ends of the interval"] = cells = complete.copy()
+        cells[complete] = neither
+        frame, complete = read()
+
+    notes = []
+    if missing:
+        notes.append(
+            f"Dropped {counted.sum() - frame.rows:,} of {counted.sum():,} rows with missing values "
+            f"in {_by_column(missing)}."
         )
-    dropped = len(complete) - complete.sum()
-    return [f"Dropped {dropped:,} of {len(complete):,} rows with missing values in {by_column}."]
+        messages.warn(notes[0], messages.DataWarning)
+    if not counted.all():
+        notes.append(f"Left out {messages.count((~counted).sum(), 'row')} of weight 0.")
+    if durations := [names.decode(name) for name in given if columns.is_temporal(given[name])]:
+        notes.append(f"Durations from {messages.listing(durations)} are in days.")
+    return frame, complete, notes
+
+
+def _by_column(missing: dict[str, NDArray[np.bool_]]) -> str:
+    return messages.join([f"{name} ({cells.sum():,})" for name, cells in missing.items()], most=100)
+
+
+def _code(
+    parsed: ParsedFormula, frame: Frame, repeats: NDArray | None
+) -> tuple[Coding, Coding | None, Coding | None, Covariates]:
+    if not parsed.terms:
+        raise ValueError("The formula has no terms and no intercept. Write '~ 1' for the latter.")
+    location, x = Coding.learn(parsed.terms, frame, repeats)
+    offset = scale = offsets = x_scale = None
+    if parsed.offsets:
+        offset, offsets = Coding.learn(tuple((text,) for text in parsed.offsets), frame, repeats)
+        if offset.levels or max(offset.widths) > 1:
+            shown = messages.listing(offset.term_names)
+            raise ValueError(f"An offset is one number for each row, but {shown} is not.")
+        offsets = offsets.sum(axis=1)
+    if parsed.scale_terms:
+        scale, x_scale = Coding.learn(parsed.scale_terms, frame, repeats)
+    return location, offset, scale, Covariates(x, offsets, x_scale)
+
+
+def _count(times: Times, frequencies: NDArray[np.float64] | None) -> dict[str, float]:
+    left = times.lower == 0
+    kinds: dict[str, Any] = {
+        "exact": times.exact,
+        "right": ~times.has_event,
+        "left": left,
+        "interval": times.has_event & ~times.exact & ~left,
+        "delayed": np.zeros_like(left) if times.entry is None else times.entry > 0,
+    }
+    totals = {
+        kind: float(np.count_nonzero(rows) if frequencies is None else frequencies[rows].sum())
+        for kind, rows in kinds.items()
+    }
+    return {kind: int(total) if total.is_integer() else total for kind, total in totals.items()}
+
+
+def _detached(frame: Frame, location: Coding, x: NDArray[np.float64]) -> Frame:
+    """Copy the columns, except those that the matrix holds already."""
+    in_matrix = {
+        name: x[:, term.columns[0]]
+        for term in location.terms
+        for name in term.factors
+        if len(term.factors) == 1 and name in frame.columns and frame.columns[name].dtype == float
+    }
+    own = {
+        name: in_matrix[name] if name in in_matrix else values.copy()
+        for name, values in frame.columns.items()
+    }
+    return replace(frame, columns=own)

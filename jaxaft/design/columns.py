@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,17 @@ def is_missing(column: pd.Series) -> NDArray[np.bool_]:
     return missing
 
 
-def plain(name: str, column: pd.Series, labels: pd.Index) -> Any:
+def plain(name: str, column: pd.Series, labels: pd.Index, *, finite: bool = True) -> Any:
     """A complete column as NumPy numbers, booleans, dates or text, or as a categorical."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(column).remove_unused_categories()
         _check_spellings(name, categorical.categories)
-        return categorical
+        # Levels such as pd.cut's intervals become their text, which a file can hold.
+        return categorical.rename_categories(lambda v: v if isinstance(v, str | Real) else str(v))
     if column.dtype.kind == "m":
         return column.to_numpy() / np.timedelta64(1, "D")
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
     values = column.to_numpy()
     if values.dtype == object:
         kind = pd.api.types.infer_dtype(values)
@@ -53,13 +57,13 @@ def plain(name: str, column: pd.Series, labels: pd.Index) -> Any:
         elif kind.startswith("timedelta"):
             return plain(name, pd.to_timedelta(column), labels)
         elif kind.startswith("date"):
-            return pd.to_datetime(column, utc=True).array
+            return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
         else:
             values = values if kind == "string" else values.astype(str).astype(object)
             _check_spellings(name, pd.unique(values))
     if values.dtype.kind == "c":
         raise ValueError(f"{name!r} holds complex numbers. Give their real part or modulus.")
-    if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+    if finite and values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise ValueError(
             f"{name!r} is infinite in {messages.rows(labels[infinite])}. "
             "Correct those values or drop the rows."
@@ -68,6 +72,30 @@ def plain(name: str, column: pd.Series, labels: pd.Index) -> Any:
     if values.dtype.kind in "iuf":
         return values.astype(float if values.dtype.kind == "f" else np.int64, copy=False)
     return values
+
+
+def plain_bound(name: str, column: pd.Series, labels: pd.Index) -> Any:
+    """`plain` for an end of an interval, which may be missing or infinite."""
+    present = np.flatnonzero(~is_missing(column))
+    if len(present) == 0:
+        return np.full(len(column), np.nan)
+    values = pd.Series(plain(name, column.iloc[present], labels[present], finite=False), present)
+    check_not_numbers(name, values, labels[present])
+    return values.reindex(range(len(column))).to_numpy()
+
+
+def with_levels(shown: str, values: Any, levels: list[Any], labels: pd.Index) -> pd.Categorical:
+    """New values of a factor. Formulaic would code an unseen level as the reference level."""
+    codes, seen = pd.factorize(pd.Series(values))
+    places = {level: place for place, level in enumerate(levels)}
+    codes = np.array([*(places.get(level, -1) for level in seen), -1])[codes]
+    if (codes < 0).any():
+        unseen = [level for level in seen if level not in places]
+        raise ValueError(
+            f"{shown} is {messages.listing(unseen)} in {messages.rows(labels[codes < 0])}, which "
+            f"the fitted data never had. Its levels are {messages.listing(levels, most=20)}."
+        )
+    return pd.Categorical.from_codes(codes, pd.Index(levels))
 
 
 def check_covariate(name: str, column: pd.Series, labels: pd.Index) -> None:
@@ -84,8 +112,8 @@ def check_covariate(name: str, column: pd.Series, labels: pd.Index) -> None:
     if levels == rows > 2 or (levels > 10 and levels >= rows / 2) or levels > _MAX_TEXT_LEVELS:
         raise ValueError(
             f"{name!r} is text with {levels:,} different values in {rows:,} rows, like an "
-            f"identifier. Leave it out, as in '~ . - {_quoted(name)}', or write "
-            f"C({_quoted(name)}) if it really is a factor."
+            f"identifier. Leave it out, as in '~ . - {messages.quoted(name)}', or write "
+            f"C({messages.quoted(name)}) if it really is a factor."
         )
 
 
@@ -93,7 +121,7 @@ def check_not_numbers(name: str, column: pd.Series, labels: pd.Index) -> None:
     """Refuse numbers that were read as text, which would otherwise become a factor."""
     if not is_text(column):
         return
-    levels = column.unique()
+    levels = column.dropna().unique()
     typed = [match for level in levels if (match := _TYPED_NUMBER.fullmatch(level))]
     # Levels such as '<50' and '>=50', with no plain number among them, are a real factor.
     if len(typed) <= len(levels) / 2 or all(match["sign"][:1] in tuple("<>≤≥") for match in typed):
@@ -107,7 +135,7 @@ def check_not_numbers(name: str, column: pd.Series, labels: pd.Index) -> None:
     )
     raise ValueError(
         f"{name!r} holds numbers as text{cause} the column with pd.to_numeric, "
-        f"or write C({_quoted(name)}) if it is a factor."
+        f"or write C({messages.quoted(name)}) if it is a factor."
     )
 
 
@@ -122,7 +150,3 @@ def _check_spellings(name: str, levels: Any) -> None:
             f"{messages.listing(clashes)}. Merge them, for instance with "
             ".str.strip().str.lower(), or rename them if they really differ."
         )
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"

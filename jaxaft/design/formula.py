@@ -1,52 +1,80 @@
-"""Parses formula text into a response and terms."""
+"""Parses formula text into a response, terms, offsets and strata."""
 
 import ast
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 
 from jaxaft.design.names import Names
+from jaxaft.design.surv import SurvCall, parse_response
 
 _EXAMPLE = "'Surv(time, status == 2) ~ age + sex'"
+Terms = tuple[tuple[str, ...], ...]
+"""Each term's factors. The intercept is `CONSTANT`."""
+CONSTANT = ("1",)
 
 
 @dataclass(frozen=True)
 class ParsedFormula:
     """A formula in which stand-ins have replaced the column names."""
 
-    time: str
-    event: str | None
-    terms: SimpleFormula
+    names: Names
+    response: SurvCall
+    terms: Terms
+    offsets: tuple[str, ...]
+    strata: str | None
+    scale_terms: Terms
+    """The terms of log σ; none if it is one number."""
 
     @property
-    def response(self) -> str:
-        return f"{self.time} {self.event or ''}"
-
-    @property
-    def factors(self) -> list[str]:
-        return list(dict.fromkeys(factor.expr for term in self.terms for factor in term.factors))
+    def covariates(self) -> str:
+        """All the text that a prediction evaluates."""
+        factors = (factor for term in self.terms + self.scale_terms for factor in term)
+        return " ".join([*factors, *self.offsets])
 
 
-def parse(formula: str, names: Names) -> ParsedFormula:
-    if not isinstance(formula, str):
-        raise TypeError(f"The formula comes first, as text such as {_EXAMPLE}.")
-    response, tilde, terms = names.encode(formula).partition("~")
+# Parsing takes longer than a small fit.
+@lru_cache(maxsize=32)
+def parse(
+    formula: str, scale: str | None, columns: tuple[str, ...], reserved: tuple[str, ...]
+) -> ParsedFormula:
+    """'.' leaves out the columns of the response and of offsets, and the `reserved` ones."""
+    names = Names(columns)
+    left, tilde, right = names.encode(formula).partition("~")
     # A tilde inside Surv(...) negates a flag.
-    while tilde and response.count("(") > response.count(")") and "~" in terms:
-        rest, tilde, terms = terms.partition("~")
-        response += "~" + rest
-    if not (tilde and response.strip()):
+    while tilde and left.count("(") > left.count(")") and "~" in right:
+        rest, tilde, right = right.partition("~")
+        left += "~" + rest
+    if not (tilde and left.strip()):
         raise ValueError(f"The formula {formula!r} needs a response and a '~', as in {_EXAMPLE}.")
-    time, event = _parse_response(response.strip(), names)
-    in_response = names.positions(response)
-    others = [name for position, name in enumerate(names.stand_ins) if position not in in_response]
-    return ParsedFormula(time, event, parse_terms(terms, names, dot=others))
+    response = parse_response(left.strip(), names)
+
+    offset_text = " ".join(
+        token.token for token in _tokens(right) if _is_call(token.token, "offset")
+    )
+    taken = {*names.positions(f"{left} {offset_text}"), *map(columns.index, reserved)}
+    dot = [name for position, name in enumerate(names.stand_ins) if position not in taken]
+    terms, offsets = _extract(parse_terms(right, names, dot), "offset", names)
+    terms, groups = _extract(terms, "strata", names)
+    strata = f"strata({', '.join(groups)})" if groups else None
+    scale_terms: Terms = ((strata,),) if strata else ()
+    if scale is not None:
+        before, _, after = names.encode(scale).rpartition("~")
+        scale_terms = parse_terms(after, names, dot)
+        if before.strip() or CONSTANT not in scale_terms:
+            raise ValueError(
+                f"scale={scale!r} cannot be used. Give terms with an intercept and no response, "
+                "as in scale='~ sex'."
+            )
+        scale_terms = () if scale_terms == (CONSTANT,) else scale_terms
+    return ParsedFormula(names, response, terms, offsets, strata, scale_terms)
 
 
-def parse_terms(text: str, names: Names, dot: list[str]) -> SimpleFormula:
+def parse_terms(text: str, names: Names, dot: list[str]) -> Terms:
     """Parse an encoded right-hand side, in which '.' stands for the columns in `dot`."""
     shown = names.decode(text).strip()
     try:
@@ -56,7 +84,7 @@ def parse_terms(text: str, names: Names, dot: list[str]) -> SimpleFormula:
         raise ValueError(f"The terms {shown!r} cannot be read: {reason}") from None
     if not isinstance(terms, SimpleFormula):
         raise ValueError(f"The terms {shown!r} have a '~' or '|'. Join terms with +, : or *.")
-    for token in tokenize(text):
+    for token in _tokens(text):
         if (
             token.kind is token.Kind.NAME
             and token.token != "."
@@ -68,24 +96,36 @@ def parse_terms(text: str, names: Names, dot: list[str]) -> SimpleFormula:
                 f"In {names.decode(token.token)}, ^ would be Python's bitwise operator. "
                 "Write ** for a power."
             )
-    return terms
+    return tuple(tuple(factor.expr for factor in term.factors) for term in terms)
 
 
-def _parse_response(text: str, names: Names) -> tuple[str, str | None]:
-    refusal = ValueError(
-        f"The response {names.decode(text)!r} cannot be used. Write Surv(time, event) for "
-        "right-censored times, or a bare column if nothing is censored."
-    )
+def _tokens(text: str) -> list:
     try:
-        node = ast.parse(text, mode="eval").body
-    except SyntaxError:
-        raise refusal from None
-    if not (isinstance(node, ast.Call) and ast.unparse(node.func) == "Surv"):
-        return ast.unparse(node), None
-    arguments: dict[str | None, ast.expr] = dict(zip(("time", "event"), node.args, strict=False))
-    arguments |= {argument.arg: argument.value for argument in node.keywords}
-    given = len(node.args) + len(node.keywords)
-    if given != len(arguments) or set(arguments) not in ({"time"}, {"time", "event"}):
-        raise refusal
-    event = arguments.get("event")
-    return ast.unparse(arguments["time"]), None if event is None else ast.unparse(event)
+        return list(tokenize(text))
+    except FormulaicError:
+        # `parse_terms` reports it.
+        return []
+
+
+def _is_call(factor: str, function: str) -> bool:
+    return factor.startswith(f"{function}(")
+
+
+def _extract(terms: Terms, function: str, names: Names) -> tuple[Terms, tuple[str, ...]]:
+    """The other terms, and the arguments of those that call this function."""
+    others, arguments = [], []
+    for term in terms:
+        if not any(_is_call(factor, function) for factor in term):
+            others.append(term)
+            continue
+        match ast.parse(term[0], mode="eval").body:
+            case ast.Call(ast.Name(), args, []) if len(term) == 1 and (
+                len(args) == 1 or (args and function == "strata")
+            ):
+                arguments += map(ast.unparse, args)
+            case _:
+                raise ValueError(
+                    f"{names.decode(':'.join(term))!r} cannot be used. Write {function}(x) as a "
+                    "term of its own."
+                )
+    return tuple(others), tuple(arguments)

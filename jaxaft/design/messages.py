@@ -1,7 +1,12 @@
 """The wording and layout that errors, warnings and reports share."""
 
 import difflib
+import inspect
+import os
+import re
 import textwrap
+import traceback
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
@@ -9,15 +14,25 @@ from typing import Any
 import numpy as np
 
 WIDTH = 88
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class DataWarning(UserWarning):
     """Rows were dropped, or the data were read in a way that the caller should know of."""
 
 
-def count(number: int, noun: str) -> str:
+def warn(text: str, category: type[Warning]) -> None:
+    """Warn at the line of the caller's own code, however deep in jaxaft the cause was met."""
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), start=1)
+    outside = (
+        depth for depth, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)
+    )
+    warnings.warn(text, category, stacklevel=next(outside, 1))
+
+
+def count(number: float, noun: str) -> str:
     """'1 row' or '1,200 rows'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
 
 
 def join(words: Collection[str], most: int = 20) -> str:
@@ -33,6 +48,11 @@ def listing(values: Collection[Any], most: int = 6) -> str:
 def rows(labels: Collection[Any]) -> str:
     """'row 3' or 'rows 3, 8 and 9', by the labels of the caller's index."""
     return f"{'row' if len(labels) == 1 else 'rows'} {listing(labels)}"
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,17 +1,14 @@
 """Stands a plain identifier in for each column that a formula names.
 
-Formulaic evaluates terms as Python, so a column called `alk.phos`, `class` or `C` would break a
+Terms are parsed as Python, so a column called `alk.phos`, `class` or `C` would break a
 term or shadow a function. With stand-ins any name works, and a term's columns can be read off.
 """
 
-import builtins
 import keyword
 import re
 from collections.abc import Sequence
 
-from formulaic.transforms import TRANSFORMS
-
-from jaxaft.design import messages
+from jaxaft.design import expressions, messages
 
 _TOKEN = re.compile(
     r"""
@@ -24,15 +21,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _STAND_IN = re.compile(r"_column(\d+)_")
-_FUNCTIONS = {*TRANSFORMS, "Surv"}
-_BUILTINS = {"abs", "bool", "float", "int", "list", "range", "round", "str"}
-_R_FUNCTIONS = {
-    "factor": "C(x)",
-    "as.factor": "C(x)",
-    "sqrt": "np.sqrt(x)",
-    "ns": "cr(x, df=3, constraints='center')",
-}
-NAMESPACE = {**TRANSFORMS, "__builtins__": {name: getattr(builtins, name) for name in _BUILTINS}}
+_MARKERS = {"Surv", "offset"}
 
 
 class Names:
@@ -47,9 +36,10 @@ class Names:
         """Replace the columns in formula text, and refuse any name that is not known."""
         return _TOKEN.sub(self._encode_token, text)
 
-    def decode(self, text: str) -> str:
-        """Put the column names back, as they are typed in the frame."""
-        return _STAND_IN.sub(lambda match: self.columns[int(match[1])], text)
+    def decode(self, text: str, *, quoted: bool = False) -> str:
+        """Put the column names back: as typed in the frame, or `quoted` as a formula needs them."""
+        show = messages.quoted if quoted else str
+        return _STAND_IN.sub(lambda match: show(self.columns[int(match[1])]), text)
 
     def positions(self, text: str) -> list[int]:
         """The positions in the frame of the columns that encoded text uses."""
@@ -66,20 +56,20 @@ class Names:
             return match[0]
         if name in self._stand_in and not match["call"]:
             return self._column(name)
-        root, dot, _ = name.partition(".")
-        if keyword.iskeyword(name) or root in _FUNCTIONS or name in _BUILTINS:
-            return name
-        if not match["call"]:
-            return self._column(name)
-        owner = name.rpartition(".")[0]
-        if dot and owner in self._stand_in:
+        owner = next((c for c in _prefixes(name) if c in self._stand_in), None)
+        if (
+            keyword.iskeyword(name)
+            or (match["call"] and name in _MARKERS)
+            or expressions.is_provided(name)
+        ):
+            return (
+                name if match["call"] or not expressions.is_function(name) else self._column(name)
+            )
+        if owner is not None and expressions.is_member(name.removeprefix(f"{owner}.")):
             return self._column(owner) + name.removeprefix(owner)
-        remedy = (
-            f"Write {_R_FUNCTIONS[name]}."
-            if name in _R_FUNCTIONS
-            else "A formula can use np.*, C, I, center, scale, poly, bs and cr."
-        )
-        raise ValueError(f"The formula calls {name}(), which jaxaft does not provide. {remedy}")
+        if match["call"]:
+            raise ValueError(expressions.refusal(f"{name}()"))
+        return self._column(name)
 
     def _column(self, name: str) -> str:
         if name not in self._stand_in:
@@ -88,3 +78,8 @@ class Names:
                 "A name with spaces or symbols goes in backticks."
             )
         return self._stand_in[name]
+
+
+def _prefixes(name: str) -> list[str]:
+    """'a.b' and 'a', for 'a.b.c'."""
+    return [name[: dot.start()] for dot in re.finditer(r"\.", name)][::-1]

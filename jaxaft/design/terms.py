@@ -1,22 +1,28 @@
-"""Turns the right-hand side into a matrix whose columns belong to named terms."""
+"""Turns a right-hand side into a matrix whose columns belong to named terms."""
 
 import re
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from formulaic import FactorValues, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.materializers import PandasMaterializer
+from formulaic.parser import types
 from numpy.typing import NDArray
 
 from jaxaft.design import columns, messages
-from jaxaft.design.formula import ParsedFormula
-from jaxaft.design.names import Names
+from jaxaft.design.expressions import Interpreter
+from jaxaft.design.formula import CONSTANT, Terms
+from jaxaft.design.frame import Frame
 
 INTERCEPT = "Intercept"
-_READS_TEXT_ON_PURPOSE = re.compile(r"""\bC\(|\bastype\(|['"]""")
+_READS_TEXT_ON_PURPOSE = re.compile(r"""\b(C|astype|strata)\(|['"]""")
+Matrix = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -30,72 +36,185 @@ class Term:
     """Those of `factors` that have levels."""
 
 
-def build_matrix(
-    formula: ParsedFormula, frame: pd.DataFrame, names: Names, labels: pd.Index
-) -> tuple[NDArray[np.float64], tuple[str, ...], tuple[Term, ...]]:
-    """The design matrix, its column names, and its terms other than the intercept."""
-    for factor in formula.factors:
-        _check_factor(factor, frame, names, labels)
-    matrix = _materialise(formula, frame, names)
-    values = np.asarray(matrix, dtype=float)
-    spec = matrix.model_spec
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How rows become a matrix. It is plain data, so that it can be saved."""
 
-    sources: list[int | None] = []
-    column_names: list[str] = []
-    terms = []
-    for term, _, coded in spec.structure:
-        factors = frozenset(factor.expr for factor in term.factors)
-        name = ":".join(_label(factor.expr, names) for factor in term.factors)
-        first = len(sources)
-        # A factor with one level has no contrast. A column of zeros shows it as aliased.
-        sources += spec.term_indices[term] or [None]
-        if factors == {"1"}:
-            column_names.append(INTERCEPT)
-            continue
-        column_names += [_label(column, names) for column in coded] or [name]
-        with_levels = frozenset(f for f in factors if _has_levels(spec.encoder_state.get(f)))
-        terms.append(Term(name, tuple(range(first, len(sources))), factors, with_levels))
-    if not sources:
-        raise ValueError("The formula has no terms and no intercept. Write '~ 1' for the latter.")
-    if None in sources:
-        padded = np.column_stack([values, np.zeros(len(frame))])
-        values = padded[:, [-1 if source is None else source for source in sources]]
+    formula: Terms
+    widths: tuple[int, ...]
+    columns: tuple[str, ...]
+    term_names: tuple[str, ...]
+    levels: dict[str, list[Any]]
+    """By factor, for those that have levels."""
+    memory: dict[str, Any]
+    """The means, knots and so on that were taken from the fitted data."""
 
-    if not np.isfinite(values).all():
-        for term in terms:
-            if (bad := ~np.isfinite(values[:, term.columns]).all(axis=1)).any():
+    @classmethod
+    def learn(
+        cls, formula: Terms, frame: Frame, repeats: NDArray | None = None
+    ) -> tuple[Self, Matrix]:
+        """The coding and the matrix. Means and knots count each row `repeats` times."""
+        memory: dict[str, Any] = {}
+        for factor in _factors(formula):
+            _check_text(factor, frame, is_new=False)
+        values = _evaluate(formula, frame, memory)
+        if memory and repeats is not None:
+            memory = {}
+            _evaluate(formula, frame.take(np.repeat(np.arange(frame.rows), repeats)), memory)
+            values = _evaluate(formula, frame, memory)
+        matrix, names, levels = _assemble(formula, values, frame)
+        term_names = tuple(_label(term, frame) for term in formula)
+        flat = tuple(name for term in names for name in term)
+        return cls(formula, tuple(map(len, names)), flat, term_names, levels, memory), matrix
+
+    def apply(self, frame: Frame) -> Matrix:
+        """The matrix for other rows."""
+        for factor in _factors(self.formula):
+            if factor not in self.levels:
+                _check_text(factor, frame, is_new=True)
+        values = _evaluate(self.formula, frame, deepcopy(self.memory))
+        for factor, value in values.items():
+            if factor in self.levels:
+                values[factor] = _with_levels(factor, value, self.levels[factor], frame)
+            elif isinstance(value, pd.Series) and value.dtype.kind not in "biuf":
                 raise ValueError(
-                    f"The term {term.name!r} is not finite in {messages.rows(labels[bad])}, as "
+                    f"{frame.show(factor)} held numbers when the model was fitted, but now holds "
+                    f"{messages.listing(value.unique())}. Convert it with pd.to_numeric."
+                )
+        matrix, names, _ = _assemble(self.formula, values, frame)
+        if tuple(map(len, names)) != self.widths:
+            raise ValueError("The new data give other columns than those that were fitted.")
+        return matrix
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """All but the intercept."""
+        stops = np.cumsum(self.widths).tolist()
+        return tuple(
+            Term(
+                name,
+                tuple(range(stop - width, stop)),
+                frozenset(term),
+                frozenset(term) & frozenset(self.levels),
+            )
+            for term, name, width, stop in zip(
+                self.formula, self.term_names, self.widths, stops, strict=True
+            )
+            if term != CONSTANT
+        )
+
+    def subset(self, terms: list[Term]) -> tuple[Self, list[int]]:
+        """The intercept and these terms; and the columns that they take."""
+        kept = [0, *(column for term in terms for column in term.columns)]
+        places = [0, *(self.term_names.index(term.name) for term in terms)]
+        parts: dict[str, Any] = {
+            name: tuple(getattr(self, name)[place] for place in places)
+            for name in ("formula", "widths", "term_names")
+        }
+        return replace(self, columns=tuple(self.columns[i] for i in kept), **parts), kept
+
+
+def _factors(formula: Terms) -> list[str]:
+    return list(
+        dict.fromkeys(factor for term in formula for factor in term if (factor,) != CONSTANT)
+    )
+
+
+def _label(factors: tuple[str, ...], frame: Frame) -> str:
+    label = frame.names.decode(":".join(factors))
+    return INTERCEPT if factors == CONSTANT else f"`{label}`" if label == INTERCEPT else label
+
+
+def _check_text(factor: str, frame: Frame, *, is_new: bool) -> None:
+    check = columns.check_not_numbers
+    if frame.names.is_column(factor):
+        if frame.columns[factor].dtype.kind in "biuf":
+            return
+        check = check if is_new else columns.check_covariate
+    if not _READS_TEXT_ON_PURPOSE.search(factor):
+        for name, column in frame.used_by(factor).items():
+            check(name, column, frame.labels)
+
+
+def _evaluate(formula: Terms, frame: Frame, memory: dict[str, Any]) -> dict[str, Any]:
+    evaluate, values = Interpreter(frame.columns, memory, frame.names.decode), {}
+    for factor in _factors(formula):
+        value = evaluate(factor)
+        if not isinstance(value, FactorValues | pd.Series):
+            if np.shape(value) not in ((), (frame.rows,)):
+                raise ValueError(f"The term {frame.show(factor)} does not give a value per row.")
+            value = pd.Series(value, pd.RangeIndex(frame.rows))
+        values[factor] = value
+    return values
+
+
+def _with_levels(factor: str, value: Any, levels: list[Any], frame: Frame) -> Any:
+    is_wrapped = isinstance(value, FactorValues)
+    raw = value.__wrapped__ if is_wrapped else value
+    coded = pd.Series(columns.with_levels(frame.show(factor), raw, levels, frame.labels))
+    return FactorValues(coded, metadata=value.__formulaic_metadata__) if is_wrapped else coded
+
+
+def _assemble(
+    formula: Terms, values: dict[str, Any], frame: Frame
+) -> tuple[Matrix, list[list[str]], dict[str, list[Any]]]:
+    """The matrix, each term's column names, and each factor's levels."""
+    uses = Counter(factor for term in formula for factor in term)
+    blocks: dict[tuple[str, ...], dict[str, Any]] = {CONSTANT: {"1": 1.0}}
+    # A number that is in no interaction needs no coding, and copying it is far faster.
+    for factor, value in values.items():
+        if type(value) is pd.Series and value.dtype.kind in "biuf" and uses[factor] == 1:
+            blocks[factor,] = {factor: value.to_numpy()}
+    levels = {}
+    if rest := [term for term in formula if term not in blocks]:
+        coded, levels = _encode([CONSTANT] * (CONSTANT in formula) + rest, values, frame)
+        blocks |= coded
+
+    # A factor with one level has no contrast. A column of zeros shows it as aliased.
+    by_term = [blocks[term] or {":".join(term): 0.0} for term in formula]
+    matrix = np.empty((frame.rows, sum(map(len, by_term))), order="F")
+    places = iter(matrix.T)
+    for term, block in zip(formula, by_term, strict=True):
+        for column, place in zip(block.values(), places, strict=False):
+            place[:] = column
+            is_checked = len(term) == 1 and (term == CONSTANT or frame.names.is_column(term[0]))
+            if not is_checked and (bad := ~np.isfinite(place)).any():
+                raise ValueError(
+                    f"The term {_label(term, frame)!r} is not finite in {frame.where(bad)}, as "
                     "when a logarithm meets 0 or a negative. Change the term or drop the rows."
                 )
-    return values, tuple(column_names), tuple(terms)
+    return matrix, [[_label((name,), frame) for name in block] for block in by_term], levels
 
 
-def _label(text: str, names: Names) -> str:
-    label = names.decode(text)
-    return f"`{label}`" if label == INTERCEPT else label
-
-
-def _has_levels(encoder_state: Any) -> bool:
-    return encoder_state is not None and "categories" in encoder_state[1]
-
-
-def _check_factor(factor: str, frame: pd.DataFrame, names: Names, labels: pd.Index) -> None:
-    if names.is_column(factor):
-        columns.check_covariate(names.decode(factor), frame[factor], labels)
-    elif not _READS_TEXT_ON_PURPOSE.search(factor):
-        for position in names.positions(factor):
-            column = frame[names.stand_ins[position]]
-            columns.check_not_numbers(names.columns[position], column, labels)
-
-
-def _materialise(formula: ParsedFormula, frame: pd.DataFrame, names: Names) -> Any:
+def _encode(
+    formula: list[tuple[str, ...]], values: dict[str, Any], frame: Frame
+) -> tuple[dict[tuple[str, ...], dict[str, Any]], dict[str, list[Any]]]:
+    """Contrasts and interactions, by formulaic. It only looks values up, and evaluates nothing."""
+    terms = [
+        types.Term(
+            types.Factor(f, eval_method="lookup" if f in values else "literal") for f in term
+        )
+        for term in formula
+    ]
+    materializer = PandasMaterializer(pd.DataFrame(index=range(frame.rows)), context=values)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             # Formulaic would code a value outside C(x, levels=...) as the reference level.
             warnings.simplefilter("error", DataMismatchWarning)
-            return PandasMaterializer(frame).get_model_matrix(
-                formula.terms, output="numpy", na_action="ignore"
+            matrix = materializer.get_model_matrix(
+                SimpleFormula(terms, _ordering="none"), output="pandas", na_action="ignore"
             )
     except (FormulaicError, DataMismatchWarning, TypeError, ValueError) as error:
-        raise ValueError(f"The terms cannot be built: {names.decode(str(error))}") from error
+        raise ValueError(f"The terms cannot be built: {frame.names.decode(str(error))}") from error
+    spec = matrix.model_spec
+    blocks = {
+        term: {name: matrix[name].to_numpy(float) for name in coded.columns}
+        for term, coded in zip(formula, spec.structure, strict=True)
+        if term != CONSTANT
+    }
+    levels = {
+        factor: pd.Index(state["categories"]).tolist()
+        for factor, (_, state) in spec.encoder_state.items()
+        if "categories" in state
+    }
+    return blocks, levels

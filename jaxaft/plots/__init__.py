@@ -1,6 +1,7 @@
 """Draws plain arrays and frames. Import it only when a plot is asked for."""
 
+from jaxaft.plots.checks import Comparison, forest, probability, survival
 from jaxaft.plots.figures import draw, needs_resamples
 from jaxaft.plots.scene import Scene
 
-__all__ = ["Scene", "draw", "needs_resamples"]
+__all__ = ["Comparison", "Scene", "draw", "forest", "needs_resamples", "probability", "survival"]

@@ -1,8 +1,23 @@
-"""One model: its fit, its checks and its summary."""
+"""One model: its fit, its inference, its predictions and its checks."""
 
-from jaxaft.regression.entry import fit, fit_design
+from jaxaft.regression.bootstrap import Bootstrap
+from jaxaft.regression.comparison import LikelihoodRatio, lr_test
+from jaxaft.regression.entry import compare_distributions, fit, fit_design
 from jaxaft.regression.errors import FitError, FitWarning
+from jaxaft.regression.prediction import Interval
 from jaxaft.regression.result import Fit
 from jaxaft.regression.summary import Summary
 
-__all__ = ["Fit", "FitError", "FitWarning", "Summary", "fit", "fit_design"]
+__all__ = [
+    "Bootstrap",
+    "Fit",
+    "FitError",
+    "FitWarning",
+    "Interval",
+    "LikelihoodRatio",
+    "Summary",
+    "compare_distributions",
+    "fit",
+    "fit_design",
+    "lr_test",
+]

@@ -1,8 +1,8 @@
 """Finds the coefficients that run off to infinity, from the data alone.
 
-The likelihood rises for ever along a direction d exactly if x'd is 0 on every event, at least 0
-on every censored row, and positive on some. Those rows' survival probabilities go to 1, so the
-supremum is the maximum over the other rows.
+The likelihood rises for ever along a direction d exactly if x'd is 0 on every exact time and
+interval, at least 0 on every right-censored row, at most 0 on every left-censored one, and not 0
+on some. Those rows' probabilities go to 1, so the supremum is the maximum over the other rows.
 """
 
 from typing import NamedTuple
@@ -10,25 +10,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxaft.design import Times
+
 _ZERO = 1e-9
 
 
 class Divergence(NamedTuple):
     rows: NDArray[np.bool_]
-    """The censored rows whose fitted times go to infinity."""
+    """The censored rows whose fitted times go to infinity or to 0."""
     limits: dict[int, float]
     """By column: ±inf, or NaN where the coefficient can go either way."""
 
 
-def find_divergence(x: NDArray[np.float64], event: NDArray[np.bool_]) -> Divergence | None:
+def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
     """`x` has no aliased column."""
-    if event.all() or x.shape[1] == 0:
+    two_sided = times.has_event & (times.lower > 0)
+    if two_sided.all() or x.shape[1] == 0:
         return None
-    at_events = x[event]
-    unit = np.abs(at_events).max(axis=0)
+    x = np.where(times.lower > 0, 1, -1)[:, None] * x
+    pinned = x[two_sided]
+    unit = np.abs(pinned).max(axis=0, initial=0)
     for column in np.flatnonzero(unit == 0):
         unit[column] = np.abs(x[:, column]).max()
-    directions = _null_space(at_events / unit)
+    directions = _null_space(pinned / unit)
     if directions.shape[1] == 0:
         return None
 
@@ -67,8 +71,10 @@ def find_divergence(x: NDArray[np.float64], event: NDArray[np.bool_]) -> Diverge
 
 
 def _null_space(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    if len(matrix) == 0:
+        return np.eye(matrix.shape[1])
     _, singular, basis = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
-    return basis[(singular > 1e-3 * _ZERO * singular[0]).sum() :].T
+    return basis[(singular > 1e-3 * _ZERO * singular.max(initial=0)).sum() :].T
 
 
 def _rounded(values: NDArray[np.float64], scale: NDArray | float) -> NDArray[np.float64]:

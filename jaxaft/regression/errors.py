@@ -1,5 +1,7 @@
 """What is raised when valid data give no ordinary estimate."""
 
+from typing import NoReturn
+
 
 class FitError(ValueError):
     """The model has no finite estimate on these data, or none was found."""
@@ -7,3 +9,10 @@ class FitError(ValueError):
 
 class FitWarning(UserWarning):
     """Part of a result could not be estimated. The rest stands."""
+
+
+def without_rows() -> NoReturn:
+    raise ValueError(
+        "This needs the rows that were fitted, but the file was saved with rows=False. "
+        "Fit the model again from the data."
+    )

@@ -1,30 +1,38 @@
 """The result of `fit`."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
-from jaxaft import core
-from jaxaft.design import messages
-from jaxaft.regression.summary import Summary, wald_table
+from jaxaft import core, storage
+from jaxaft.design import Design, Specification, messages, records
+from jaxaft.regression import comparison, residuals
+from jaxaft.regression.bootstrap import Bootstrap, run_bootstrap
+from jaxaft.regression.concordance import concordance
+from jaxaft.regression.model import Model
+from jaxaft.regression.prediction import Predictions
+from jaxaft.regression.profile import profile_limits
+from jaxaft.regression.summary import Summary, coefficient_table, distribution_table, normal_margin
 
-LOG_SCALE = "log(scale)"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SAVED = "loglik", "aliased", "diverging", "selected", "notes"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A fitted model log T = x'β + σW. Printing it shows its summary.
+class Fit(Predictions):
+    """A fitted model log T = x'β + offset + σW. Printing it shows its summary.
 
     Attributes
     ----------
-    formula : str
-    dist : Distribution
-    n, events : int
-        The rows used, and how many of them are events.
-    scale : float
-        σ. The Weibull shape is 1/σ.
     loglik : float
         On the time scale, as in R's survreg.
     aliased : tuple of str
@@ -38,40 +46,82 @@ class Fit:
         Every warning that the fit gave, and how the data were read.
     """
 
-    formula: str
-    dist: core.Distribution
-    n: int
-    events: int
-    scale: float
+    _separated: NDArray[np.bool_]
     loglik: float
     aliased: tuple[str, ...]
     diverging: tuple[str, ...]
     selected: bool
     notes: tuple[str, ...]
-    _coef: pd.Series
-    _vcov: pd.DataFrame
+
+    @property
+    def formula(self) -> str:
+        return self._model.spec.formula
+
+    @property
+    def dist(self) -> core.Distribution:
+        return self._model.dist
+
+    @property
+    def n(self) -> float:
+        """The rows used, or the sum of their frequency weights."""
+        return self._model.spec.n
+
+    @property
+    def events(self) -> float:
+        """How many of the `n` are not right-censored."""
+        return self._model.spec.events
 
     @property
     def coef(self) -> pd.Series:
         """β, with "Intercept" first."""
-        return self._coef.copy()
+        return pd.Series(self._model.reported[0], self._model.names, name="coef").iloc[
+            : self._model.columns
+        ]
 
     @property
     def se(self) -> pd.Series:
         """The standard errors of β."""
-        return pd.Series(
-            np.sqrt(np.diag(self._vcov))[: len(self._coef)], self._coef.index, name="se"
-        )
+        se = np.sqrt(np.diag(self._model.reported[1]))
+        return pd.Series(se, self._model.names, name="se").iloc[: self._model.columns]
+
+    @property
+    def params(self) -> pd.Series:
+        """All that is estimated: β, then log σ or its coefficients, then any shape."""
+        return pd.Series(self._model.reported[0], self._model.names).iloc[self._model.estimated]
 
     @property
     def vcov(self) -> pd.DataFrame:
-        """The inverse observed information over β and, unless it is fixed, log σ."""
-        return self._vcov.copy()
+        """The covariance of `params`: the inverse observed information, or the sandwich."""
+        model = self._model
+        whole = pd.DataFrame(model.reported[1], model.names, model.names)
+        return whole.iloc[model.estimated, model.estimated]
+
+    @property
+    def scale(self) -> float | pd.Series:
+        """σ: a number, a Series by stratum, or under a regression on log σ a Series by row."""
+        model = self._model
+        if model.spec.scale_formula:
+            log_scale = model.predictors(self._rows.arrays.covariates).log_scale
+            return pd.Series(np.exp(log_scale), self._rows.frame.labels, name="scale")
+        scales = np.exp(model.values[model.scale_part])
+        if model.spec.strata is not None:
+            return pd.Series(scales, model.spec.strata, name="scale")
+        return model.fixed_scale or scales.item()
+
+    @property
+    def shape(self) -> float | pd.Series | None:
+        """A Weibull's 1/σ, a gamma's 1/σ² or a generalised gamma's Q; otherwise None."""
+        if self.dist.shape_limit is not None:
+            return self._model.values[-1].item()
+        if isinstance(self.dist, core.Weibull | core.Gamma):
+            shape = self.scale ** (-2 if isinstance(self.dist, core.Gamma) else -1)
+            return shape.rename("shape") if isinstance(shape, pd.Series) else shape
+        return None
 
     @property
     def df(self) -> int:
         """The number of parameters: σ counts if it is estimated, and aliased columns do not."""
-        return len(self._vcov) - len(self.aliased)
+        return len(self._model.estimated) - len(self.aliased)
 
     @property
     def aic(self) -> float:
@@ -79,25 +129,26 @@ class Fit:
 
     @property
     def bic(self) -> float:
-        """With n the number of rows, not of events."""
+        """With `n`, not the number of events."""
         return -2 * self.loglik + math.log(self.n) * self.df
 
+    @cached_property
+    def concordance(self) -> float:
+        """Harrell's C: the share that the model orders rightly of the pairs with a known order."""
+        return concordance(self._model, self._rows, self._separated)
+
     def summary(self, level: float = 0.95) -> Summary:
-        """Coefficients, Wald tests, and time ratios with their intervals at this level."""
-        scale = f"Scale {self.scale:.4g}"
-        if self.dist.fixed_scale is None:
-            scale += f" (standard error of its logarithm {self._vcov.iat[-1, -1] ** 0.5:.3g})"  # type: ignore[operator]
-        else:
-            scale += " (fixed)"
+        """Coefficients, Wald tests, time ratios, and the scale and shape, with intervals."""
+        model, spec = self._model, self._model.spec
         heading = (
             f"{self.dist.name} accelerated failure time model",
-            self.formula,
-            f"{messages.count(self.n, 'row')}, {messages.count(self.events, 'event')}",
+            spec.title,
+            spec.sample_size,
         )
         footing = [
-            scale,
             f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
             "A time ratio above 1 means a longer time to the event, per unit of the column.",
+            *[f"The standard errors are {'cluster-' * bool(spec.clusters)}robust."] * spec.robust,
             *self.notes,
         ]
         if self.selected:
@@ -105,7 +156,127 @@ class Fit:
                 "The terms were chosen on these same data. The intervals and p-values ignore the "
                 "selection, so they overstate the certainty."
             )
-        return Summary(heading, wald_table(self._coef, self.se, level), level, tuple(footing))
+        tables = coefficient_table(model, level), distribution_table(model, level)
+        return Summary(heading, *tables, level, tuple(footing))
+
+    def confint(
+        self,
+        level: float = 0.95,
+        *,
+        method: Literal["wald", "profile"] = "wald",
+        columns: str | Iterable[str] | None = None,
+    ) -> pd.DataFrame:
+        """Confidence intervals for β, or for some of its `columns`: lower and upper.
+
+        A profile-likelihood interval is better in small samples, and takes about 12 fits a column.
+        """
+        margin, known = normal_margin(level), self._model.spec.columns
+        names = list(
+            known if columns is None else [columns] if isinstance(columns, str) else columns
+        )
+        for name in set(names) - set(known):
+            raise ValueError(
+                f"The model has no column {name!r}. {messages.suggestion(name, known)}"
+            )
+        if method == "wald":
+            limits: Any = (self.coef.to_numpy() + np.outer([-margin, margin], self.se)).T
+            return pd.DataFrame(limits, list(known), ["lower", "upper"]).loc[names]
+        if method != "profile":
+            raise ValueError(
+                f"method= is 'wald' or 'profile', not {method!r}. See also bootstrap()."
+            )
+        comparison.require_likelihood(self._model, "method='wald' or bootstrap()")
+        limits = [
+            profile_limits(self._model, self._rows, self.loglik, known.index(name), margin)
+            for name in names
+        ]
+        return pd.DataFrame(limits, names, ["lower", "upper"])
+
+    def bootstrap(
+        self, replicates: int | ArrayLike = 1000, *, seed: int = 0, progress: bool | None = None
+    ) -> Bootstrap:
+        """Refit in resamples of the rows, or of the clusters if there are any.
+
+        `replicates` is their number, or a (B, n) array of your own row weights.
+        """
+        return run_bootstrap(self._model, self._rows, self._separated, replicates, seed, progress)
+
+    def drop1(self, *, test: Literal["lr", "wald"] = "lr") -> pd.DataFrame:
+        """Test each term, together with the interactions that hold it: statistic, df and p.
+
+        The likelihood-ratio test also gives the loglik and aic of the model without the term.
+        """
+        if test not in ("lr", "wald"):
+            raise ValueError(f"test= is 'lr' or 'wald', not {test!r}.")
+        if test == "wald":
+            return comparison.wald_each_term(self)
+        return comparison.drop_each_term(self)
+
+    def residuals(self, kind: str = "deviance") -> Any:
+        """A Series over the fitted rows; for "dfbeta", a frame with a column per parameter.
+
+        Parameters
+        ----------
+        kind : {"deviance", "standardised", "cox_snell", "martingale", "dfbeta"}
+        """
+        return residuals.of_kind(kind, self._model, self._rows, self._separated)
+
+    def plot(
+        self, kind: str = "survival", *, by: str | ArrayLike | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a check of the model, or its time ratios.
+
+        Parameters
+        ----------
+        kind : {"survival", "probability", "forest"}
+            Fitted curves over Kaplan–Meier's; the residuals' quantiles against the distribution's;
+            or time ratios with 95% intervals.
+        by : str or (n,) array, optional
+            A column of the formula, or any grouping of the rows, for the first two kinds.
+        ax : Axes, optional
+        """
+        from jaxaft import plots
+        from jaxaft.regression import checks
+
+        if kind == "forest" and by is None:
+            return plots.forest(coefficient_table(self._model, 0.95), ax)
+        if kind not in ("survival", "probability"):
+            raise ValueError(
+                f"kind= is 'survival' or 'probability', or 'forest' without by=, not {kind!r}."
+            )
+        compare = checks.survival if kind == "survival" else checks.probability
+        curves = {
+            label: compare(self._model, self._rows, self._separated, rows)
+            for label, rows in checks.groups(self._rows, by).items()
+        }
+        if kind == "probability":
+            return plots.probability(curves, self.dist.name, ax)
+        estimator = "Kaplan–Meier" if self._rows.times.upper is None else "Turnbull"
+        return plots.survival(curves, self.dist.name, estimator, ax)
+
+    def save(self, path: storage.PathLike, *, rows: bool = True) -> None:
+        """Write a file that `jaxaft.load` opens.
+
+        The file holds the fitted rows, for residuals, refits and plots. To share a model without
+        its data, pass `rows=False`: it then predicts and prints, and no more.
+        """
+        model = records.as_record(self._model)
+        del model["dist"], model["spec"]
+        own = {name: getattr(self, name) for name in _SAVED}
+        own |= {"model": model, "separated": self._separated[: None if rows else 0]}
+        common = records.write_common(self.dist, self._model.spec, self._design if rows else None)
+        storage.write(path, "fit", common | {"fit": own})
+
+    @classmethod
+    def _from_record(
+        cls,
+        record: records.Record,
+        dist: core.Distribution,
+        spec: Specification,
+        design: Design | None,
+    ) -> Self:
+        own = {name: record[name] for name in _SAVED}
+        return cls(Model(dist, spec, **record["model"]), design, record["separated"], **own)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,50 +1,116 @@
-"""A fit's table, for a terminal and for a notebook."""
+"""A fit's tables, for a terminal and for a notebook."""
 
 import html
 from dataclasses import dataclass
+from numbers import Real
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
+from jaxaft import core
 from jaxaft.design import INTERCEPT, messages
+from jaxaft.regression.model import Floats, Model
 
 
-def wald_table(coef: pd.Series, se: pd.Series, level: float) -> pd.DataFrame:
+def check_level(level: float) -> float:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ValueError(f"level= lies between 0 and 1, such as 0.95, not {level!r}.")
+    return level
+
+
+def normal_margin(level: float) -> float:
+    """The half-width of an interval, in standard errors."""
+    return NormalDist().inv_cdf((1 + check_level(level)) / 2)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _exponentiated(values: Floats, se: Floats, level: float) -> Floats:
+    """Three rows: the exponentials of the values, and their lower and upper limits."""
+    margin = normal_margin(level) * se
+    return np.exp([values, values - margin, values + margin])
+
+
+def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     # Imported here, so that `import jaxaft` does not wait for it.
     from scipy.special import ndtr
 
-    if not 0 < level < 1:
-        raise ValueError(f"level= lies between 0 and 1, such as 0.95, not {level!r}.")
-    z, margin = coef / se, NormalDist().inv_cdf((1 + level) / 2) * se
+    (values, covariance), count = model.reported, model.columns
+    names, coef, se = model.names[:count], values[:count], np.sqrt(np.diag(covariance))[:count]
     # The intercept's exponential is a time, not a ratio.
-    slope = coef.where(coef.index != INTERCEPT)
-    with np.errstate(over="ignore"):
-        ratios = {
-            "time_ratio": np.exp(slope),
-            "lower": np.exp(slope - margin),
-            "upper": np.exp(slope + margin),
-        }
-    return pd.DataFrame({"coef": coef, "se": se, "z": z, "p": 2 * ndtr(-z.abs()), **ratios})
+    slope = np.where(names == INTERCEPT, np.nan, coef)
+    table = {"coef": coef, "se": se, "z": coef / se, "p": 2 * ndtr(-np.abs(coef / se))}
+    table |= zip(("time_ratio", "lower", "upper"), _exponentiated(slope, se, level), strict=True)
+    if isinstance(model.dist, core.Weibull) and not model.spec.scale:
+        # The log hazard ratio is −β/σ, so its error depends on that of log σ too.
+        shape, finite = np.exp(-values[count]), model.values[:count]
+        variance = (
+            se**2 - 2 * finite * covariance[count, :count] + finite**2 * covariance[count, count]
+        )
+        ratios = _exponentiated(-shape * slope, shape * np.sqrt(variance), level)
+        table |= zip(("hazard_ratio", "hazard_lower", "hazard_upper"), ratios, strict=True)
+    return pd.DataFrame(table, names)
+
+
+def distribution_table(model: Model, level: float) -> pd.DataFrame:
+    """σ or its coefficients, the usual shape of a Weibull or a gamma, and Q."""
+    values, covariance = model.reported
+    se, rows = np.sqrt(np.diag(covariance)), {}
+
+    def add_plain(name: str, position: int) -> None:
+        value, margin = values[position], normal_margin(level) * se[position]
+        rows[name] = value, se[position], value - margin, value + margin
+
+    scales, strata = range(len(values))[model.scale_part], model.spec.strata
+    powers = {"scale σ": 1}
+    if type(model.dist) is core.Weibull:
+        powers["Weibull shape 1/σ"] = -1
+    elif isinstance(model.dist, core.Gamma):
+        powers["gamma shape 1/σ²"] = -2
+    if model.spec.scale_formula:
+        for position in scales:
+            add_plain(model.names[position], position)
+    else:
+        places = [""] if strata is None else [f", {strata.name}={level}" for level in strata]
+        for name, power in powers.items():
+            for position, place in zip(scales, places, strict=True):
+                error = np.nan if model.fixed_scale else abs(power) * se[position]
+                value, *limits = _exponentiated(power * values[position], np.asarray(error), level)
+                rows[name + place + " (fixed)" * bool(model.fixed_scale)] = (
+                    value,
+                    value * error,
+                    *limits,
+                )
+    if model.dist.shape_limit is not None:
+        add_plain("shape Q", -1)
+    return pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se", "lower", "upper"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Print it, or take its `table`: coef, se, z, p, and time_ratio with its lower and upper."""
+    """Print it, or take its tables.
+
+    Attributes
+    ----------
+    table : DataFrame
+        coef, se, z, p, and time_ratio with its lower and upper. A Weibull or exponential model
+        with one scale also has hazard_ratio, hazard_lower and hazard_upper.
+    distribution : DataFrame
+        The scale and any shape: estimate, se, lower and upper.
+    """
 
     heading: tuple[str, ...]
     table: pd.DataFrame
+    distribution: pd.DataFrame
     level: float
     footing: tuple[str, ...]
 
     def __repr__(self) -> str:
-        shown = self._shown()
-        rows = [["", *shown.columns], *map(list, shown.itertuples())]
-        blocks = (
-            map(messages.wrap, self.heading),
-            messages.align(rows),
-            map(messages.wrap, self.footing),
-        )
+        tables = [
+            messages.align([["", *shown.columns], *map(list, shown.itertuples())])
+            for shown in self._shown()
+        ]
+        blocks = map(messages.wrap, self.heading), *tables, map(messages.wrap, self.footing)
         return "\n\n".join("\n".join(block) for block in blocks)
 
     def _repr_html_(self) -> str:
@@ -53,27 +119,35 @@ class Summary:
             for lines in (self.heading, self.footing)
         )
         # The classes keep a notebook's MathJax off names that hold a dollar sign.
-        content = heading + self._shown().to_html(border=0) + footing
+        content = heading + "".join(shown.to_html(border=0) for shown in self._shown()) + footing
         return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
-    def _shown(self) -> pd.DataFrame:
-        table, percent = self.table, f"{100 * self.level:g}%"
+    def _shown(self) -> list[pd.DataFrame]:
+        table, limits = self.table, [f"{end} {100 * self.level:g}%" for end in ("lower", "upper")]
         # A ratio near 1, as for a column in small units, needs more digits to say anything.
         with np.errstate(divide="ignore"):
             digits = np.clip(1 - np.floor(np.log10(table["se"].fillna(1))), 3, 12).astype(int) + 1
 
-        def ratios(column: str) -> list[str]:
-            return [f"{value:#.{n}g}" for value, n in zip(table[column], digits, strict=True)]
+        def ratios(name: str, *columns: str) -> dict[str, list[str]]:
+            return {
+                label: [f"{value:#.{n}g}" for value, n in zip(table[column], digits, strict=True)]
+                for label, column in zip([name, *limits], columns, strict=True)
+            }
 
-        shown = pd.DataFrame(
+        main = pd.DataFrame(
             {
-                "coef": table["coef"].map("{:#.4g}".format),
+                "coef": table["coef"].map("{:#.4g}".format).replace("nan", "NaN"),
                 "se": table["se"].map("{:#.4g}".format),
                 "z": table["z"].map("{:.2f}".format),
                 "p": table["p"].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}"),
-                "time ratio": ratios("time_ratio"),
-                f"lower {percent}": ratios("lower"),
-                f"upper {percent}": ratios("upper"),
+                **ratios("time ratio", "time_ratio", "lower", "upper"),
             }
-        ).replace("nan", "")
-        return shown.assign(coef=shown["coef"].replace("", "NaN"))
+        )
+        shown = [main]
+        if "hazard_ratio" in table and table["hazard_ratio"].notna().any():
+            hazards = ratios("hazard ratio", "hazard_ratio", "hazard_lower", "hazard_upper")
+            shown.append(pd.DataFrame(hazards, table.index)[table["hazard_ratio"].notna()])
+        shown.append(
+            self.distribution.map("{:#.4g}".format).set_axis(["estimate", "se", *limits], axis=1)
+        )
+        return [part.replace("nan", "") for part in shown]

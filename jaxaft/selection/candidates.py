@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxaft.design import Design, Term
+from jaxaft.design import Specification, Term
 
 Flags = NDArray[np.bool_]
 Tally = Counter[tuple[int, int]]
@@ -36,11 +36,11 @@ class Candidates:
         """The sizes that some candidate has."""
 
     @classmethod
-    def of(cls, design: Design, keep: Iterable[str], max_terms: int | None) -> Self:
-        terms = design.terms
-        _check_margins(design)
+    def of(cls, spec: Specification, keep: Iterable[str], max_terms: int | None) -> Self:
+        terms = spec.terms
+        _check_margins(spec)
         kept = np.zeros(len(terms), bool)
-        kept[[design.find_term(name) for name in keep]] = True
+        kept[[spec.find_term(name) for name in keep]] = True
         holds = np.array([[a.factors <= b.factors for b in terms] for a in terms])
         widths = np.array([len(term.columns) for term in terms])
         candidates = cls(widths, holds, kept, len(terms) if max_terms is None else max_terms)
@@ -88,17 +88,17 @@ class Candidates:
         return tally(frozenset(np.flatnonzero(~self.kept).tolist()), room)
 
 
-def _check_margins(design: Design) -> None:
+def _check_margins(spec: Specification) -> None:
     """Refuse interactions whose coding leans on one another, so that neither can leave alone."""
-    present = {term.factors for term in design.terms}
+    present = {term.factors for term in spec.terms}
 
     def spans(term: Term, shared: frozenset[str]) -> bool:
         return term.factors - shared <= term.categorical
 
-    for a, b in combinations([term for term in design.terms if len(term.factors) > 1], 2):
+    for a, b in combinations([term for term in spec.terms if len(term.factors) > 1], 2):
         shared = a.factors & b.factors
         if shared and shared not in present and spans(a, shared) and spans(b, shared):
-            margin = design.names.decode(":".join(sorted(shared)))
+            margin = spec.names.decode(":".join(sorted(shared)))
             raise ValueError(
                 f"The terms {a.name!r} and {b.name!r} both contain the effect of {margin!r}, so "
                 f"one cannot be dropped without the other changing. Add {margin!r} to the formula."

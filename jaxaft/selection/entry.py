@@ -1,37 +1,52 @@
 """`select`: checks the request, then runs the searches."""
 
 import math
-import warnings
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxaft import batching, core
-from jaxaft.design import Data, Design, build_design, find_distribution, messages
+from jaxaft.design import (
+    Data,
+    Design,
+    Options,
+    Specification,
+    Surv,
+    build_design,
+    check_scale,
+    find_distribution,
+    messages,
+)
+from jaxaft.design.resamples import Resamples
 from jaxaft.regression import FitError, FitWarning
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
 from jaxaft.selection.frontier import Frontier
 from jaxaft.selection.leaders import Leaders
-from jaxaft.selection.resamples import Resamples
 from jaxaft.selection.result import Selection
 from jaxaft.selection.search import Search
 from jaxaft.selection.tree import Tree
 
 _MAX_EXHAUSTIVE_FITS = 10**10
+_MAX_INTEGRATED_FITS = 10**7
 _MAX_SATURATED_CANDIDATES = 2**20
 _GROUP_BYTES = 2**24
 
 
 def select(
-    formula: str,
+    formula: str | Surv,
     data: Data,
     *,
-    dist: str | core.Distribution = "weibull",
+    dist: Any = "weibull",
+    scale: str | float | None = None,
+    weights: str | ArrayLike | None = None,
+    weight_kind: Literal["frequency", "sampling"] = "frequency",
+    cluster: str | ArrayLike | None = None,
+    robust: bool | None = None,
     bootstrap: int | ArrayLike = 0,
     seed: int = 0,
     keep: str | Iterable[str] = (),
@@ -49,16 +64,17 @@ def select(
 
     Parameters
     ----------
-    formula : str
+    formula : str or Surv
         Such as ``"Surv(time, status == 2) ~ ."``. A factor or spline enters whole, and an
-        interaction only with its margins.
+        interaction only with its margins. Offsets and strata are in every candidate.
     data : DataFrame
         Rows with a missing value in any column that the formula uses are dropped, once for all
         candidates, with a warning.
-    dist : {"weibull", "lognormal", "loglogistic", "exponential"} or a distribution object
+    dist, scale, weights, weight_kind, cluster, robust
+        As in `fit`. The bootstrap draws whole clusters, and `refit` keeps all these options.
     bootstrap : int or (B, n) array
         The number of case resamples, or your own row weights: a resample per row, and a column
-        for each row of `data` (or for each complete row).
+        for each row of `data` (or for each complete row). They multiply `weights`.
     seed : int
         Fixes the resamples.
     keep : str or list of str
@@ -70,8 +86,8 @@ def select(
     k_best : int
         On the original data, how many of the best models to find at each λ.
     search : {"auto", "pruned", "exhaustive"}
-        All give the same answer. The pruned search, which "auto" uses, skips the models that
-        provably cannot matter.
+        The pruned search skips the models that cannot matter. "auto" uses it, except for the
+        generalised gamma, whose local maxima make poor bounds.
     progress : bool, optional
         By default a progress bar appears once the work has taken three seconds.
 
@@ -88,24 +104,26 @@ def select(
     (('karno',), ('celltype', 'karno'))
     """
     distribution = find_distribution(dist)
-    _check_options(seed, max_terms, lambda_max, k_best, search)
-    design = build_design(formula, data)
-    _check_terms(design)
-    candidates = Candidates.of(design, [keep] if isinstance(keep, str) else keep or (), max_terms)
-    resamples = Resamples.of(bootstrap, design, int(seed))
-    _check_size(design, candidates, resamples, search)
+    _check_options(max_terms, lambda_max, k_best, search)
+    design = build_design(formula, data, Options(weights, weight_kind, cluster, robust, scale))
+    spec = design.spec
+    check_scale(distribution, spec)
+    _check_terms(spec)
+    candidates = Candidates.of(spec, [keep] if isinstance(keep, str) else keep or (), max_terms)
+    resamples = Resamples.of(bootstrap, design, seed, option="bootstrap")
+    prune = search == "pruned" or (search == "auto" and distribution.shape_limit is None)
+    _check_size(design, distribution, candidates, resamples, prune)
 
-    rows = len(design.x)
-    lambda_max = 4 * math.log(max(rows, 2)) if lambda_max is None else float(lambda_max)
-    reach = max(lambda_max, 2.0, math.log(rows))
-    group_size = _group_size(rows, candidates)
+    lambda_max = 4 * math.log(max(spec.n, 2)) if lambda_max is None else float(lambda_max)
+    reach = max(lambda_max, 2.0, math.log(spec.n))
+    group_size = _group_size(spec.rows, candidates)
     leaders = Leaders(candidates, reach, k_best)
     with jax.enable_x64(True), batching.Progress(1 + resamples.count, progress) as bar:
         fitter = Fitter(design, distribution, candidates)
-        searcher = Search(Tree(candidates), fitter, search != "exhaustive", group_size, bar)
+        searcher = Search(Tree(candidates), fitter, prune, group_size, bar)
         outcomes = batching.run_jobs(
-            searcher.run(weights, Frontier(candidates, group_size, reach, None if i else leaders))
-            for i, weights in enumerate(resamples.groups(group_size))
+            searcher.run(group, Frontier(candidates, group_size, reach, None if i else leaders))
+            for i, group in enumerate(resamples.groups(group_size, with_data=True))
         )
 
     envelopes = Envelopes.join(outcomes)
@@ -118,11 +136,13 @@ def select(
         k_best=k_best,
         candidates=candidates.count,
         fits=bar.fits,
+        _spec=spec,
         _design=design,
+        _is_concave=fitter.is_concave,
         _reach=reach,
         _kept=candidates.kept,
         _max_terms=max_terms,
-        _seed=seed if resamples.weights is None else None,
+        _seed=seed if resamples.own is None else None,
         _leaders=leaders.models(),
         _original=original,
         _resampled=resampled,
@@ -137,9 +157,9 @@ def _group_size(rows: int, candidates: Candidates) -> int:
 
 
 def _check_options(
-    seed: int, max_terms: int | None, lambda_max: float | None, k_best: int, search: str
+    max_terms: int | None, lambda_max: float | None, k_best: int, search: str
 ) -> None:
-    whole_numbers = {"seed": (seed, 0), "k_best": (k_best, 1)}
+    whole_numbers = {"k_best": (k_best, 1)}
     if max_terms is not None:
         whole_numbers["max_terms"] = max_terms, 0
     for name, (value, least) in whole_numbers.items():
@@ -154,22 +174,29 @@ def _check_options(
         )
 
 
-def _check_terms(design: Design) -> None:
-    if not design.has_intercept:
+def _check_terms(spec: Specification) -> None:
+    if not spec.has_intercept:
         raise ValueError("Every candidate has an intercept. Remove the '0 +' or '- 1'.")
-    if not design.terms:
+    if not spec.terms:
         raise ValueError("The formula has no terms to choose among. jaxaft.fit fits one model.")
 
 
-def _check_size(design: Design, candidates: Candidates, resamples: Resamples, search: str) -> None:
+def _check_size(
+    design: Design,
+    dist: core.Distribution,
+    candidates: Candidates,
+    resamples: Resamples,
+    prune: bool,
+) -> None:
     remedy = "Narrow the candidates with max_terms= or keep=."
-    if search == "exhaustive" and candidates.count * (1 + resamples.count) > _MAX_EXHAUSTIVE_FITS:
+    limit = _MAX_EXHAUSTIVE_FITS if dist.nodes == 1 else _MAX_INTEGRATED_FITS
+    if not prune and candidates.count * (1 + resamples.count) > limit:
         raise ValueError(
-            f"An exhaustive search of {candidates.count:,} models in "
+            f"An exhaustive search of {candidates.count:,} {dist.name} models in "
             f"{messages.count(1 + resamples.count, 'data set')} is past the limit of "
-            f"{_MAX_EXHAUSTIVE_FITS:,} fits. search='pruned' gives the same answer. {remedy}"
+            f"{limit:,} fits. Use search='pruned'. {remedy}"
         )
-    events = int(design.event.sum())
+    events = int(design.times.has_event.sum())
     if candidates.sizes[-1] > events and candidates.count > _MAX_SATURATED_CANDIDATES:
         raise ValueError(
             f"The largest candidate has {candidates.sizes[-1]} columns, but the data have only "
@@ -182,15 +209,15 @@ def _check_outcome(original: Envelopes, resampled: Envelopes | None) -> None:
     if not original.usable:
         cause = (
             "even the smallest fits the event times exactly, so the scale goes to 0. More events, "
-            "fewer kept terms or a fixed scale (dist='exponential') would help"
-            if original.unbounded.any()
+            "fewer kept terms or a fixed scale (scale=1) would help"
+            if original.ended(core.Status.UNBOUNDED).any()
             else "no fit converged. Look for extreme values in the data"
         )
         raise FitError(f"No candidate has a finite estimate: {cause}.")
-    if failed := sum(int(part.unconverged.sum()) for part in (original, resampled) if part):
-        warnings.warn(
+    parts = filter(None, (original, resampled))
+    if failed := sum(int(part.ended(core.Status.NOT_CONVERGED).sum()) for part in parts):
+        messages.warn(
             f"{messages.count(failed, 'fit')} did not converge and could not be ranked. "
             "Look for extreme values or nearly duplicated columns.",
             FitWarning,
-            stacklevel=3,
         )

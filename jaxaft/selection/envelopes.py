@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,37 +12,55 @@ from jaxaft.selection.frontier import Segments
 from jaxaft.selection.models import Floats, Integers, Models
 from jaxaft.selection.search import Outcome
 
+_COUNTED = core.Status.UNBOUNDED, core.Status.NOT_CONVERGED, core.Status.SHAPE_AT_LIMIT
+
 
 @dataclass(frozen=True, eq=False)
 class Envelopes:
-    """The envelopes of one or more replicates, and their candidates that could not be ranked."""
+    """The envelopes of one or more replicates."""
 
     segments: Segments
-    unbounded: Integers
-    unconverged: Integers
+    endings: Integers
+    """By replicate and `Status`, how many candidates failed or reached the shape's limit."""
 
     @classmethod
     def join(cls, outcomes: list[Outcome]) -> Self:
-        segments, unbounded, unconverged = zip(*outcomes, strict=True)
+        segments, endings = zip(*outcomes, strict=True)
         models, start, stop = zip(*segments, strict=True)
-        firsts = np.cumsum([0, *map(len, unbounded)])
+        firsts = np.cumsum([0, *map(len, endings)])
         renumbered = [
             part._replace(replicate=part.replicate + first)
             for part, first in zip(models, firsts, strict=False)
         ]
         joined = Segments(Models.join(renumbered), np.concatenate(start), np.concatenate(stop))
-        return cls(joined, np.concatenate(unbounded), np.concatenate(unconverged))
+        return cls(joined, np.concatenate(endings))
 
     def part(self, start: int, stop: int) -> Self:
         """A range of the replicates, numbered from 0."""
         replicate = self.segments.models.replicate
         models, *knots = self.segments.take((start <= replicate) & (replicate < stop))
         segments = Segments(models._replace(replicate=models.replicate - start), *knots)
-        return type(self)(segments, self.unbounded[start:stop], self.unconverged[start:stop])
+        return type(self)(segments, self.endings[start:stop])
 
     @property
     def replicates(self) -> int:
-        return len(self.unbounded)
+        return len(self.endings)
+
+    def ended(self, status: core.Status) -> Integers:
+        return self.endings[:, status]
+
+    def as_record(self) -> dict[str, Any]:
+        models, start, stop = self.segments
+        endings = {status.name.lower(): self.ended(status) for status in _COUNTED}
+        return {"models": models._asdict(), "lambda_from": start, "lambda_to": stop} | endings
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        endings = np.zeros((len(record["unbounded"]), len(core.Status)), np.intp)
+        for status in _COUNTED:
+            endings[:, status] = record[status.name.lower()]
+        models = Models(**record["models"])
+        return cls(Segments(models, record["lambda_from"], record["lambda_to"]), endings)
 
     @cached_property
     def usable(self) -> int:

@@ -11,15 +11,18 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxaft import batching, core
-from jaxaft.core.certificate import certify
-from jaxaft.core.kernel import expand
-from jaxaft.core.newton import MAX_ITERATIONS, maximise
-from jaxaft.core.problem import Problem, prepare
+from jaxaft.core.certificate import can_certify, certify
+from jaxaft.core.estimate import ascend, is_at_shape_limit
+from jaxaft.core.kernel import expand, is_concave
+from jaxaft.core.newton import MAX_ITERATIONS, Newton
+from jaxaft.core.problem import Problem
 from jaxaft.design import Design
+from jaxaft.regression.tiles import prepare_tiles
 from jaxaft.selection.candidates import Candidates, Flags
 
 # A warm start that needs more was a poor one, and would hold up its whole tile.
 _WARM_ITERATIONS = 12
+_LEAST_WARM_PRECISION = 0.01
 _SINGLE_ROWS = 2**13
 _SINGLE_EIGENVALUE = 2e-3
 
@@ -49,9 +52,13 @@ class _Converge:
         (problem, table), (replicate, free, start, budget) = shared, lane
         weights = table[replicate]
         at = partial(expand, problem, self.dist, weights)
-        solution = maximise(at, start, free, weights, max_iterations=budget)
-        loss = jnp.where(solution.status == core.Status.CONVERGED, -2 * solution.loglik, jnp.nan)
-        return loss, loss, solution.status, solution.theta, solution.last.inverse
+        newton = Newton.of(problem, self.dist, weights, free, max_iterations=budget)
+        solution = ascend(newton, self.dist, at, start)
+        converged = solution.status == core.Status.CONVERGED
+        loss = jnp.where(converged, -2 * solution.loglik, jnp.nan)
+        at_limit = converged & is_at_shape_limit(self.dist, solution.theta)
+        status = jnp.where(at_limit, core.Status.SHAPE_AT_LIMIT, solution.status).astype(jnp.int32)
+        return loss, loss, status, solution.theta, solution.last.inverse
 
 
 @dataclass(frozen=True)
@@ -73,19 +80,23 @@ class Fitter:
     """Holds the design on the device. Build and use it with 64-bit types enabled."""
 
     def __init__(self, design: Design, dist: core.Distribution, candidates: Candidates) -> None:
-        self.event = design.event
-        self._rows = batching.padded_rows(len(design.x), sizes_per_doubling=16)
-        x, log_time, event = (
-            batching.pad(array, self._rows, repeat=True)
-            for array in (design.x, np.log(design.time), design.event)
-        )
-        self._problem = prepare(x, core.Response(log_time, event), dist)  # type: ignore[arg-type]
-        self._dist = dist
+        self._problem, self.layout = prepare_tiles(design, dist)
+        self._rows, self._dist, self._times = len(self._problem.design), dist, design.times
         self._term_of_column = candidates.term_of_column
-        self.cold_start = np.asarray(self._problem.start)
-        size = len(self.cold_start)
-        row_arrays = size if self._problem.pairs is None else 2
-        self.layout = batching.choose_layout(8 * (row_arrays * self._rows + size**2))
+        coordinates = self._problem.coordinates
+        self.cold_start, self._free = np.asarray(coordinates.start), np.asarray(coordinates.free)
+        self._precision_index = coordinates.precision_index
+        self.is_concave = is_concave(self._problem, dist)
+        # A shape has several maxima, and only the same starts find the one that `fit` does.
+        self.starts_warm = dist.shape_limit is None
+        self.can_screen = can_certify(self._problem, dist)
+
+    def events(self, weights: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Each replicate's rows with an event; 0 if all its rows are left-censored."""
+        events = (weights[:, self._times.has_event] > 0).sum(axis=1)
+        if self._times.upper is None:
+            return events
+        return events * (weights[:, self._times.lower > 0] > 0).any(axis=1)
 
     def place(self, weights: NDArray[np.float64], group_size: int) -> Array:
         """A group's weights, padded and on the device."""
@@ -111,9 +122,15 @@ class Fitter:
         wanted: Flags,
     ) -> batching.Job[Fits]:
         """Fit the wanted subsets. If a warm start fails, the safe one is tried."""
+        if not self.starts_warm:
+            warm = np.zeros_like(warm)
+        elif self._free[self._precision_index] and not self.can_screen:
+            # Near 0, 1/σ takes such short steps that the fit would seem to have converged.
+            warm = warm & (start[:, self._precision_index] > _LEAST_WARM_PRECISION)
         if not warm.all():
             start = np.where(warm[:, None], start, self.cold_start)
-        budget = np.where(warm, _WARM_ITERATIONS, MAX_ITERATIONS) * wanted
+        patience = _WARM_ITERATIONS * (1 if self.is_concave else 3)
+        budget = np.where(warm, patience, MAX_ITERATIONS) * wanted
         lanes = replicate, *self._masked(terms, start), budget
         shared = self._problem, table
         fits = Fits(*(yield batching.Batch(_Converge(self._dist), shared, lanes, self.layout)))
@@ -126,12 +143,12 @@ class Fitter:
 
     def _masked(self, terms: Flags, start: NDArray) -> tuple[Flags, NDArray[np.float64]]:
         """The entries of θ that are free, and the start with the dropped ones at exactly 0."""
-        free = np.ones(start.shape, bool)
-        free[:, 1:-1] = terms[:, self._term_of_column]
+        free, index = np.tile(self._free, (len(start), 1)), self._precision_index
+        free[:, 1:index] = terms[:, self._term_of_column]
         start = np.where(free, start, np.float64(0))
-        if self._dist.fixed_scale is not None:
+        if not self._free[index]:
             # A start that came through single precision has rounded it.
-            free[:, -1], start[:, -1] = False, self.cold_start[-1]
+            start[:, index] = self.cold_start[index]
         return free, start
 
     @cached_property

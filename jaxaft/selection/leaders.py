@@ -45,6 +45,8 @@ class Leaders:
         """Each once, in tie order."""
         models = Models.join(self._found)
         models = models.take(self._is_wanted(models))
+        # Of a model that was fitted again, the lower loss stands.
+        models = models.take(np.argsort(models.loss, kind="stable"))
         models = models.take(models.tie_order())
         models = models.take(models.differs_from_previous())
         # Only the k best of a size can be among the k best at some λ.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxaft.core import Status
 from jaxaft.design import messages
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.envelopes import Envelopes
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from jaxaft.selection.result import Model, Selection
 
 _LISTED_MODELS = 5
+_ENDINGS = {
+    Status.UNBOUNDED: "had an unbounded likelihood (an exact fit to the events) and took no part",
+    Status.NOT_CONVERGED: "did not converge and took no part",
+    Status.SHAPE_AT_LIMIT: "ended with the shape Q at the end of its range, and ranked there",
+}
 
 
 def report(sel: "Selection") -> str:
@@ -29,12 +35,10 @@ def report(sel: "Selection") -> str:
 
 
 def _heading(sel: "Selection") -> Iterator[str]:
-    events = int(sel._design.event.sum())
     yield f"Model selection: {sel.dist.name} accelerated failure time model"
-    yield messages.wrap(sel._design.formula)
+    yield messages.wrap(sel._spec.title)
     counts = [
-        messages.count(sel.n, "row"),
-        messages.count(events, "event"),
+        sel._spec.sample_size,
         messages.count(len(sel.terms), "term"),
         messages.count(sel.candidates, "candidate model"),
     ]
@@ -114,20 +118,24 @@ def _stable_models(sel: "Selection") -> Iterator[str]:
 
 
 def _notes(sel: "Selection") -> Iterator[str]:
-    yield from sel._design.notes
+    yield from sel._spec.notes
     if sel._kept.any():
         yield f"Every candidate holds {messages.join(list(compress(sel.terms, sel._kept)))}."
     if sel._max_terms is not None:
         yield f"No candidate has more than {messages.count(sel._max_terms, 'term')}."
+    if not sel._is_concave:
+        yield (
+            "This likelihood can have several maxima, so the result rests on local maxima. A model "
+            "that a smaller one fitted better than was not used to rule any out."
+        )
+    if sel._spec.clusters:
+        yield "The losses treat the rows as independent. The bootstrap draws whole clusters."
     for part in filter(None, (sel._original, sel._resampled)):
-        for counts, failure in (
-            (part.unbounded, "had an unbounded likelihood (an exact fit to the events)"),
-            (part.unconverged, "did not converge"),
-        ):
-            if counts.any():
+        for status, ending in _ENDINGS.items():
+            if (counts := part.ended(status)).any():
                 hit = messages.count(int(np.count_nonzero(counts)), "resample")
                 where = "On the data" if part is sel._original else f"In {hit}"
-                yield f"{where}, {messages.count(counts.sum(), 'fit')} {failure} and took no part."
+                yield f"{where}, {messages.count(counts.sum(), 'fit')} {ending}."
     if sel._resampled is None:
         yield "To see how stable these choices are, run select with bootstrap=1000."
     elif empty := sel._resampled.replicates - sel._resampled.usable:

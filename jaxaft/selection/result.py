@@ -3,16 +3,17 @@
 import math
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jaxaft import core
-from jaxaft.design import Design
+from jaxaft import core, storage
+from jaxaft.design import Design, Specification, records
 from jaxaft.regression import Fit, fit_design
+from jaxaft.regression.errors import without_rows
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.models import Floats, Models
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 Model = tuple[str, ...]
 _PLOTTED_PROBABILITY = 0.04
 _PLOTTED_LAMBDAS = 600
+_SAVED = (
+    *("lambda_max", "k_best", "candidates", "fits"),
+    *("_is_concave", "_reach", "_kept", "_max_terms", "_seed"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +54,9 @@ class Selection:
     k_best: int
     candidates: int
     fits: int
-    _design: Design
+    _spec: Specification
+    _design: Design | None
+    _is_concave: bool
     _reach: float
     _kept: Flags
     _max_terms: int | None
@@ -61,12 +68,12 @@ class Selection:
     @property
     def terms(self) -> Model:
         """All the terms of the formula."""
-        return tuple(term.name for term in self._design.terms)
+        return tuple(term.name for term in self._spec.terms)
 
     @property
-    def n(self) -> int:
-        """The number of rows used."""
-        return len(self._design.x)
+    def n(self) -> float:
+        """The rows used, or the sum of their frequency weights."""
+        return self._spec.n
 
     @property
     def model(self) -> Model:
@@ -128,7 +135,9 @@ class Selection:
         Its intervals ignore the selection, and its summary says so.
         """
         names = self.model if model is None else [model] if isinstance(model, str) else model
-        design = self._design.subset({self._design.find_term(name) for name in names})
+        design = (self._design or without_rows()).subset(
+            {self._spec.find_term(name) for name in names}
+        )
         return fit_design(design, self.dist, selected=True)
 
     def plot(self, kind: str = "curves", *, ax: "Axes | None" = None) -> "Figure":
@@ -162,6 +171,38 @@ class Selection:
             inclusion=self.inclusion(lambdas) if resampled else None,
         )
         return plots.draw(scene, kind, ax)
+
+    def save(self, path: storage.PathLike, *, rows: bool = True) -> None:
+        """Write a file that `jaxaft.load` opens.
+
+        The file holds the rows that were used, for `refit`. To share a selection without its
+        data, pass `rows=False`: all else still works.
+        """
+        own = {name.removeprefix("_"): getattr(self, name) for name in _SAVED} | {
+            "leaders": self._leaders._asdict(),
+            "original": self._original.as_record(),
+            "resampled": self._resampled and self._resampled.as_record(),
+        }
+        common = records.write_common(self.dist, self._spec, self._design if rows else None)
+        storage.write(path, "selection", common | {"selection": own})
+
+    @classmethod
+    def _from_record(
+        cls,
+        record: records.Record,
+        dist: core.Distribution,
+        spec: Specification,
+        design: Design | None,
+    ) -> Self:
+        return cls(
+            dist=dist,
+            _spec=spec,
+            _design=design,
+            _leaders=Models(**record["leaders"]),
+            _original=Envelopes.from_record(record["original"]),
+            _resampled=record["resampled"] and Envelopes.from_record(record["resampled"]),
+            **{name: record[name.removeprefix("_")] for name in _SAVED},
+        )
 
     def __repr__(self) -> str:
         return report(self)

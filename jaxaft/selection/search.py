@@ -16,6 +16,7 @@ from jaxaft.core import Status
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.fitter import Fits, Fitter
 from jaxaft.selection.frontier import Frontier, Segments
+from jaxaft.selection.lineage import Lineage
 from jaxaft.selection.models import Floats, Integers, Models
 from jaxaft.selection.tree import Branches, Tree
 
@@ -25,11 +26,10 @@ _MANY_CANDIDATES = 128
 
 
 class Outcome(NamedTuple):
-    """A group's envelopes, and for each replicate the candidates that could not be ranked."""
+    """A group's envelopes, and by replicate and `Status` how many candidates' fits ended so."""
 
     segments: Segments
-    unbounded: Integers
-    unconverged: Integers
+    endings: Integers
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,16 @@ class Search:
         """Search the replicates whose weights are the rows of `weights`."""
         count, candidates = len(weights), self.tree.candidates
         table = self.fitter.place(weights, self.group_size)
-        events = (weights[:, self.fitter.event] > 0).sum(axis=1)
-        roots = self.tree.roots(np.flatnonzero(events))
+        events = self.fitter.events(weights)
+        roots = self.tree.roots(np.flatnonzero(events), self.fitter.cold_start)
+        # From the same cold starts, a refit would gain nothing but a check on the bounds.
+        is_final = self.fitter.is_concave or not (self.prune or self.fitter.starts_warm)
+        lineage = None if is_final else Lineage(roots, reopens=self.prune)
         if self._is_large:
             yield from self._seed(table, roots, frontier)
 
         admits = frontier.admits if self.prune else _admits_all
-        failures = np.zeros((len(Status), count), np.intp)
+        endings = np.zeros((count, len(Status)), np.intp)
         stack, unfinished = [roots], count
         while stack:
             branches = _pop(stack, self._round_size)
@@ -67,10 +70,14 @@ class Search:
                 is_candidate = self._is_candidate(branches)
                 # A model past max_terms serves only as a bound, and a saturated one gives none.
                 wanted = is_candidate | (self.prune & (sizes < events[branches.replicate]))
-                settle = self._screen_then_fit if self._is_large else self._fit
+                screens = self._is_large and self.fitter.can_screen
+                settle = self._screen_then_fit if screens else self._fit
                 fits = yield from settle(table, branches, wanted, frontier)
-                failed = is_candidate & np.isnan(fits.bound)
-                np.add.at(failures, (fits.status[failed], branches.replicate[failed]), 1)
+                odd = is_candidate & (np.isnan(fits.bound) | (fits.status == Status.SHAPE_AT_LIMIT))
+                np.add.at(endings, (branches.replicate[odd], fits.status[odd]), 1)
+                if lineage:
+                    branches, fits, beaten = lineage.review(branches, fits, stack)
+                    stack += [beaten] * bool(len(beaten.bound))
                 children = self.tree.children(branches, fits, admits)
                 if len(children.bound):
                     stack.append(children)
@@ -79,9 +86,7 @@ class Search:
                 is_open[waiting.replicate] = True
             self.progress.advance(data_sets=unfinished - int(is_open.sum()))
             unfinished = int(is_open.sum())
-        return Outcome(
-            frontier.segments(), failures[Status.UNBOUNDED], failures[Status.NOT_CONVERGED]
-        )
+        return Outcome(frontier.segments(), endings)
 
     @cached_property
     def _round_size(self) -> int:
@@ -154,6 +159,4 @@ def _pop(stack: list[Branches], count: int) -> Branches:
             top = top.take(slice(-count, None))
         parts.append(top)
         count -= len(top.bound)
-    if len(parts) == 1:
-        return parts[0]
-    return Branches._make(map(np.concatenate, zip(*parts, strict=True)))
+    return Branches.join(parts)

@@ -32,6 +32,14 @@ class Branches(NamedTuple):
     start: Floats
     strain: Floats
     """Grows with the Newton steps that the fit will need; infinite if `start` is not to be used."""
+    parent: Integers
+    """The parent's place in a `Lineage`, or −1."""
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Integers | slice) -> Self:
         if isinstance(rows, slice):
@@ -59,7 +67,7 @@ class Tree:
             for terms in [np.flatnonzero(self._drop_width == width)]
         ]
 
-    def roots(self, replicates: Integers) -> Branches:
+    def roots(self, replicates: Integers, start: Floats) -> Branches:
         candidates, count = self.candidates, len(replicates)
         terms = np.ones((count, len(candidates.widths)), bool)
         return self._skip_to_limit(
@@ -69,8 +77,9 @@ class Tree:
                 terms & ~candidates.kept,
                 np.full(count, candidates.size(candidates.kept)),
                 np.full(count, -np.inf),
-                np.zeros((count, candidates.full_size + 1)),
+                np.tile(start, (count, 1)),
                 np.full(count, np.inf),
+                np.full(count, -1),
             )
         )
 
@@ -186,6 +195,7 @@ class Tree:
             parents.bound[parent],
             fits.theta.take(fit, axis=0) - move,
             np.where(np.isnan(fits.bound[fit]), np.inf, strain),
+            parents.parent[parent],
         )
 
     def _skip_to_limit(self, branches: Branches) -> Branches:

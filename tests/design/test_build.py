@@ -81,7 +81,9 @@ def test_an_unknown_distribution_lists_the_known_ones(entry):
 @pytest.mark.parametrize("dtype", [int, float, object, "Int8", "boolean", "Float64", "category"])
 def test_an_event_flag_of_any_type_reads_the_same(dtype):
     data = frame()
-    assert_array_equal(build_design(FORMULA, data.astype({"event": dtype})).event, data["event"])
+    assert_array_equal(
+        build_design(FORMULA, data.astype({"event": dtype})).times.exact, data["event"]
+    )
 
 
 def test_incomplete_rows_are_dropped_once_and_reported():
@@ -104,21 +106,21 @@ def test_any_column_name_works_and_is_shown_as_typed(name):
     data = frame().rename(columns={"a": name})
     for formula in (FORMULA, f"Surv(time, event) ~ `{name}` + b + c"):
         design = build_design(formula, data)
-        assert design.columns == ("Intercept", name, "b", "c")
+        assert design.spec.columns == ("Intercept", name, "b", "c")
         assert_array_equal(design.x[:, 1], data[name])
 
 
 def test_a_factor_keeps_its_order_and_loses_unused_levels():
     arm = pd.Categorical(cycled("low", "high"), ["none", "low", "high"])
     design = build_design("Surv(time, event) ~ arm", frame().assign(arm=arm))
-    assert design.columns == ("Intercept", "arm[T.high]")
+    assert design.spec.columns == ("Intercept", "arm[T.high]")
 
 
 def test_durations_are_taken_as_days_and_said_to_be():
     data = frame()
     design = build_design(FORMULA, data.assign(time=pd.to_timedelta(data["time"], unit="D")))
-    assert_allclose(design.time, data["time"], rtol=1e-9)
-    assert design.notes == ("Durations from 'time' are in days.",)
+    assert_allclose(design.times.lower, data["time"], rtol=1e-9)
+    assert design.spec.notes == ("Durations from 'time' are in days.",)
 
 
 def test_a_narrow_integer_does_not_overflow_in_a_term():

@@ -135,4 +135,4 @@ def test_a_result_cannot_be_changed():
 def test_nearby_row_counts_share_one_compilation(compilations):
     for rows in range(70, 128, 7):
         jaxaft.fit(FORMULA, frame(rows, [0.1] * 11))
-    assert compilations().count("jit(fit)") == 1
+    assert compilations().count("jit(_solve_at_once)") == 1

@@ -12,7 +12,7 @@ from jaxaft.design import build_design, find_distribution
 def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None):
     """The models in tie order, their sizes, and a row of losses for each row of weights."""
     design = build_design(formula, data)
-    terms = design.terms
+    terms = design.spec.terms
     models = [
         model
         for count in range(1 + (len(terms) if max_terms is None else max_terms))
@@ -26,7 +26,7 @@ def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None):
     order = sorted(range(len(models)), key=lambda i: (masks[i].sum(), tuple(~masks[i])))
     masks = masks[order]
     with jax.enable_x64(True):
-        y = core.right_censored(design.time, design.event)
+        y = design.times.response()
         loss = [-2 * _logliks(design.x, y, masks, w, find_distribution(dist)) for w in weights]
     return [tuple(term.name for term in models[i]) for i in order], masks.sum(1), np.array(loss)
 

@@ -100,7 +100,10 @@ def test_searches_equal_brute_force(case):
         assert_array_equal(
             pruned._resampled.segments[0].terms, exhaustive._resampled.segments[0].terms
         )
-        assert exhaustive._original.unbounded.sum() == np.isnan(loss[0]).sum()
+        assert (
+            exhaustive._original.ended(jaxaft.core.Status.UNBOUNDED).sum()
+            == np.isnan(loss[0]).sum()
+        )
 
 
 def check_leaders(sel, models, sizes, loss):

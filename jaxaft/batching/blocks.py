@@ -1,0 +1,51 @@
+"""Runs one large problem through its rows in blocks of a fixed shape, on all cores."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxaft.batching.layout import pad, workers
+
+Result = TypeVar("Result")
+
+
+def in_parallel(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """`work(item)` for each item, in order and in float64."""
+
+    def run(item: Any) -> Result:
+        # The setting is per thread.
+        with jax.enable_x64(True):
+            return work(item)
+
+    with ThreadPoolExecutor(workers(), thread_name_prefix="jaxaft") as pool:
+        return list(pool.map(run, items))
+
+
+def block_at(rows: Any, start: int, block: int) -> Any:
+    """A pytree's rows from `start`, repeated to fill the block. Scalars are left as they are."""
+    return jax.tree.map(
+        lambda leaf: (
+            pad(leaf[start : start + block], block, repeat=True) if np.ndim(leaf) else leaf
+        ),
+        rows,
+    )
+
+
+def map_rows(function: Callable[[Any], Any], rows: Any, block: int) -> Any:
+    """Apply a compiled function, which treats each row alone, to a pytree of one or more rows."""
+    count = max(len(leaf) for leaf in jax.tree.leaves(rows) if np.ndim(leaf))
+    with jax.enable_x64(True):
+        first = jax.device_get(function(block_at(rows, 0, block)))
+    results = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), first)
+
+    def store(start: int) -> None:
+        values = function(block_at(rows, start, block)) if start else first
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(values), strict=True):
+            whole[start : start + block] = np.asarray(part)[: count - start]
+
+    store(0)
+    in_parallel(store, range(block, count, block))
+    return results

@@ -1,0 +1,45 @@
+"""The law of the error W in log T = x'β + σW: two functions, and all that follows from them."""
+
+from abc import ABC, abstractmethod
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxaft.core.numerics import bisect, derivative, log_complement
+from jaxaft.core.quadrature import log_tilted_integral
+
+
+class Law(ABC):
+    """Every method works elementwise. A law overrides those that it has in closed form."""
+
+    @abstractmethod
+    def log_pdf(self, z: Array) -> Array:
+        """The log density of W."""
+
+    @abstractmethod
+    def log_sf(self, z: Array) -> Array:
+        """log P(W > z)."""
+
+    def log_tails(self, z: Array) -> tuple[Array, Array]:
+        """log P(W ≤ z) and log P(W > z), each accurate where it is small."""
+        log_sf = self.log_sf(z)
+        return log_complement(log_sf), log_sf
+
+    def log_hazard(self, z: Array) -> Array:
+        return self.log_pdf(z) - self.log_sf(z)
+
+    def inverse_log_sf(self, log_sf: Array) -> Array:
+        """The z at which log P(W > z) has this value."""
+        z = bisect(lambda z: self.log_sf(z) - log_sf, log_sf)
+        # A Newton step sharpens the root, and gives it its first derivatives.
+        return z + (self.log_sf(z) - log_sf) * lax.stop_gradient(jnp.exp(-self.log_hazard(z)))
+
+    def log_mgf(self, s: Array) -> Array:
+        """log E exp(sW) for s > 0; infinite where that does not exist."""
+        # The farthest point at which the density can still be computed shows how fast it falls.
+        decay = jnp.inf
+        for far in (20.0, 80.0, 600.0, 1e6):
+            slope = derivative(self.log_pdf)(jnp.asarray(far, s.dtype))
+            decay = jnp.where(jnp.isfinite(slope), -slope, decay)
+        value = log_tilted_integral(self.log_pdf, s, -jnp.inf, jnp.inf)
+        return jnp.where(s < decay, value, jnp.inf)

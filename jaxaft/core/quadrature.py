@@ -1,0 +1,68 @@
+"""Fixed-node integration, which autodiff can pass through."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxaft.core.numerics import derivative
+
+_PANELS, _PANEL_NODES = 32, 8
+TILTED_NODES = 2 * _PANELS * _PANEL_NODES
+_FARTHEST = 1e7
+_NEGLIGIBLE = -80.0
+
+
+@cache
+def gauss_legendre(count: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Nodes and weights on [0, 1], as Python floats so that they take the caller's precision."""
+    nodes, weights = [], []
+    for index in range(count):
+        x = math.cos(math.pi * (index + 0.75) / (count + 0.5))
+        for _ in range(6):
+            previous, value = 1.0, x
+            for degree in range(2, count + 1):
+                previous, value = (
+                    value,
+                    ((2 * degree - 1) * x * value - (degree - 1) * previous) / degree,
+                )
+            slope = count * (x * value - previous) / (x * x - 1)
+            x -= value / slope
+        nodes.append((1 - x) / 2)
+        weights.append(1 / ((1 - x * x) * slope**2))
+    return tuple(nodes), tuple(weights)
+
+
+def log_tilted_integral(
+    log_pdf: Callable[[Array], Array],
+    tilt: Array,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    factor: Callable[[Array], Array] = jnp.ones_like,
+) -> Array:
+    """log ∫ exp(tilt·w)·factor(w)·f(w) dw, elementwise. Differentiate it in forward mode only.
+
+    The panels widen geometrically on each side of the point nearest to 0, so that one rule serves
+    a sharp tail and a slow one.
+    """
+    centre = jnp.clip(jnp.zeros_like(tilt * log_pdf(jnp.zeros_like(tilt))), lower, upper)
+    unit = lax.stop_gradient(1 / (1 + tilt + jnp.abs(derivative(log_pdf)(centre))))
+    nodes, weights = (jnp.asarray(part, centre.dtype) for part in gauss_legendre(_PANEL_NODES))
+    leading = (-1, *(1,) * centre.ndim)
+    nodes = ((jnp.arange(_PANELS)[:, None] + nodes) / _PANELS).reshape(leading)
+    weights = jnp.tile(weights / _PANELS, _PANELS).reshape(leading)
+
+    points, widths = [], []
+    for direction, length in ((-1, centre - lower), (1, upper - centre)):
+        span = jnp.log1p(jnp.minimum(length, _FARTHEST * unit) / unit)
+        stretch = unit * jnp.exp(span * nodes)
+        points.append(centre + direction * (stretch - unit))
+        widths.append(span * weights * stretch)
+    w = jnp.concatenate(points)
+    height = tilt * w + log_pdf(w)
+    peak = lax.stop_gradient(jnp.nanmax(height, axis=0))
+    terms = jnp.concatenate(widths) * factor(w) * jnp.exp(height - peak)
+    return peak + jnp.log(jnp.where(height - peak > _NEGLIGIBLE, terms, 0).sum(axis=0))

@@ -1,0 +1,64 @@
+"""How each row departs from a fitted model."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxaft.core.distributions import Distribution
+from jaxaft.core.likelihood import Predictors, row_loglik, row_terms
+from jaxaft.core.numerics import bisect, derivative
+from jaxaft.core.response import Response
+
+
+def scores(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """Each row's slopes in its location, its log σ and any shape, side by side."""
+
+    def shifted(shifts: Array) -> Array:
+        leaves, structure = jax.tree.flatten(at)
+        moved = structure.unflatten([leaf + shifts[i] for i, leaf in enumerate(leaves)])
+        return row_terms(dist, y, jnp.ones_like(y.log_time), moved)
+
+    return jax.jacfwd(shifted)(jnp.zeros(len(jax.tree.leaves(at)), y.log_time.dtype))
+
+
+def standardised(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """(log t − μ)/σ at the recorded time, or at the middle of an interval on the log scale."""
+    half = 0 if y.width is None else jnp.where(jnp.isfinite(y.width), y.width / 2, 0)
+    return at.standardise(y.log_time + half)
+
+
+def cox_snell(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """The cumulative hazard since entry; where the event lies in an interval, its mean there."""
+    law = at.law(dist)
+    hazard = -law.log_sf(at.standardise(y.log_time))
+    if y.width is not None:
+        start = jnp.where(y.width < 0, 0, hazard)
+        rise = -law.log_tails(at.standardise(y.log_time + jnp.maximum(y.width, 0)))[1] - start
+        # Given its start, the cumulative hazard at the event is a truncated unit exponential.
+        further = jnp.where(rise > 1e-5, 1 - rise / jnp.expm1(rise), rise / 2)
+        hazard = jnp.where(y.bounded_above, start + further, hazard)
+    if y.delay is not None:
+        hazard += jnp.where(y.delay < jnp.inf, law.log_sf(at.standardise(y.log_time - y.delay)), 0)
+    return hazard
+
+
+def martingale(dist: Distribution, y: Response, at: Predictors) -> Array:
+    return y.bounded_above - cox_snell(dist, y, at)
+
+
+def deviance(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """The signed root of twice what a row would gain with a location of its own."""
+    law, precision, z = at.law(dist), jnp.exp(-at.log_scale), at.standardise(y.log_time)
+
+    def term(y: Response, z: Array) -> Array:
+        return row_loglik(law, y, jnp.ones_like(z), z, precision)
+
+    # Exact times from 0 all peak at the same z, which is then found once.
+    is_plain = y.width is None and y.delay is None
+    peaked = y._replace(event=jnp.asarray(True)) if is_plain else y
+    like = jnp.zeros_like(precision) if is_plain else z
+    peak = bisect(derivative(lambda z: term(peaked, z)), like)
+    width = jnp.where(y.event, 0, jnp.inf) if y.width is None else y.width
+    gain = jnp.where(jnp.isfinite(width), term(peaked, peak), 0) - term(y, z)
+    sign = jnp.sign(jnp.where(jnp.isfinite(width), z - peak, width))
+    return sign * jnp.sqrt(2 * jnp.maximum(gain, 0))

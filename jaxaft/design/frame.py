@@ -1,0 +1,41 @@
+"""The rows that are used of the columns that are used."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft.design import messages
+from jaxaft.design.names import Names
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    columns: dict[str, Any]
+    """Plain arrays and categoricals, under their stand-ins."""
+    labels: pd.Index
+    """The caller's index."""
+    names: Names
+
+    @property
+    def rows(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: NDArray) -> Self:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return type(self)(columns, self.labels[rows], self.names)
+
+    def used_by(self, text: str) -> dict[str, pd.Series]:
+        """The columns that encoded text names, under their own names."""
+        return {
+            self.names.columns[i]: pd.Series(self.columns[self.names.stand_ins[i]], copy=False)
+            for i in self.names.positions(text)
+        }
+
+    def show(self, text: str) -> str:
+        return repr(self.names.decode(text))
+
+    def where(self, rows: NDArray[np.bool_]) -> str:
+        return messages.rows(self.labels[rows])

@@ -1,0 +1,72 @@
+"""The options that `fit` and `select` share, and the weights and clusters that they name."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft.design import columns, messages
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    weights: Any = None
+    weight_kind: str = "frequency"
+    cluster: Any = None
+    robust: bool | None = None
+    scale: str | float | None = None
+
+    def __post_init__(self) -> None:
+        if self.weight_kind not in ("frequency", "sampling"):
+            raise ValueError(
+                f"weight_kind= is 'frequency' or 'sampling', not {self.weight_kind!r}."
+            )
+        if self.weight_kind == "sampling" and self.weights is None:
+            raise ValueError("weight_kind='sampling' needs weights=, such as a column's name.")
+        if self.robust not in (None, True, False):
+            raise ValueError(f"robust= is True or False, not {self.robust!r}.")
+        if self.robust is not None and not self.robust and self._needs_robust:
+            raise ValueError(
+                "Clusters and sampling weights make the usual standard errors wrong. "
+                "Leave out robust=False."
+            )
+        is_fixed = isinstance(self.scale, Real) and 0 < float(self.scale) < math.inf
+        if not (self.scale is None or isinstance(self.scale, str) or is_fixed):
+            raise ValueError(
+                f"scale= takes a positive number or terms such as '~ sex', not {self.scale!r}."
+            )
+
+    @property
+    def is_robust(self) -> bool:
+        return bool(self.robust) or self._needs_robust
+
+    @property
+    def _needs_robust(self) -> bool:
+        return self.cluster is not None or self.weight_kind == "sampling"
+
+
+def read_weights(name: str, column: pd.Series, labels: pd.Index) -> NDArray[np.float64]:
+    """NaN where a weight is missing."""
+    values = columns.plain_bound(name, column, labels)
+    if values.dtype.kind not in "biuf" and not set(pd.Series(values).dropna()) <= {0, 1}:
+        raise ValueError(f"{name!r} holds {messages.listing(pd.unique(values))}, not weights.")
+    weights = values.astype(float)
+    if (bad := (weights < 0) | (weights == np.inf)).any():
+        raise ValueError(
+            f"The weight {name!r} is negative or infinite in {messages.rows(labels[bad])}. "
+            "Give a weight of 0 to leave a row out."
+        )
+    if not (weights > 0).any():
+        raise ValueError(f"The weight {name!r} is 0 or missing in every row.")
+    return weights
+
+
+def read_clusters(name: str, column: pd.Series, labels: pd.Index) -> NDArray[np.intp]:
+    codes, clusters = pd.factorize(pd.Series(columns.plain(name, column, labels)))
+    if len(clusters) < 2:
+        raise ValueError(f"{name!r} has one value, but robust errors need many clusters.")
+    return codes

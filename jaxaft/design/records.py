@@ -1,0 +1,88 @@
+"""A specification and its rows as plain data, under the names that the file format gives them."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxaft import core
+from jaxaft.design.distributions import BY_NAME
+from jaxaft.design.frame import Frame
+from jaxaft.design.names import Names
+from jaxaft.design.response import Times
+from jaxaft.design.sample import Arrays, Design
+from jaxaft.design.specification import Specification
+from jaxaft.design.terms import Coding
+
+Record = dict[str, Any]
+_CODINGS = "location", "offset", "scale"
+
+
+def as_record(value: Any) -> Record:
+    """A dataclass's fields, not copied."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def write_common(dist: core.Distribution, spec: Specification, design: Design | None) -> Record:
+    """What a saved fit and a saved selection both hold."""
+    record = as_record(spec) | {"names": spec.names.columns}
+    record |= {name: as_record(record[name]) for name in _CODINGS if record[name]}
+    key = next((key for key, known in BY_NAME.items() if known == dist), None)
+    return {
+        "distribution": {"key": key, "name": dist.name},
+        "specification": record,
+        "rows": design and _write_rows(design),
+    }
+
+
+def read_common(record: Record) -> tuple[core.Distribution | None, Specification, Design | None]:
+    """The distribution is None if it was the user's own."""
+    values = record["specification"]
+    codings: Record = {name: Coding(**values[name]) for name in _CODINGS if values[name]}
+    spec = Specification(**values | codings | {"names": Names(values["names"])})
+    key = record["distribution"]["key"]
+    return key and BY_NAME[key], spec, record["rows"] and _read_rows(record["rows"], spec)
+
+
+def _write_rows(design: Design) -> Record:
+    labels = design.frame.labels
+    return {
+        "columns": {name: _write_values(values) for name, values in design.frame.columns.items()},
+        "labels": [_write_values(labels.get_level_values(i)) for i in range(labels.nlevels)],
+        "label_names": [name if name is None else str(name) for name in labels.names],
+        "times": design.times._asdict(),
+        "weights": design.weights,
+        "cluster": design.cluster,
+        "complete": design.complete,
+    }
+
+
+def _read_rows(record: Record, spec: Specification) -> Design:
+    labels = pd.MultiIndex.from_arrays(
+        [_read_values(level) for level in record["labels"]], names=record["label_names"]
+    )
+    columns = {name: _read_values(values) for name, values in record["columns"].items()}
+    frame = Frame(columns, labels if labels.nlevels > 1 else labels.get_level_values(0), spec.names)
+    arrays = Arrays(spec.covariates(frame), Times(**record["times"]))
+    return Design(spec, arrays, record["weights"], record["cluster"], record["complete"], frame)
+
+
+def _write_values(values: Any) -> Any:
+    if isinstance(values.dtype, np.dtype) and values.dtype != object:
+        return np.asarray(values)
+    is_factor = isinstance(values, pd.Categorical)
+    codes, levels = (values.codes, values.categories) if is_factor else pd.factorize(values)
+    return {
+        "codes": codes,
+        "levels": [v if isinstance(v, str | int | float) else str(v) for v in levels.tolist()],
+        "ordered": values.ordered if is_factor else None,
+    }
+
+
+def _read_values(record: Any) -> Any:
+    if isinstance(record, np.ndarray):
+        return record
+    if record["ordered"] is None:
+        return np.array([*record["levels"], None], object)[record["codes"]]
+    return pd.Categorical.from_codes(record["codes"], pd.Index(record["levels"]), record["ordered"])

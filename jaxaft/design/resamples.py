@@ -1,0 +1,106 @@
+"""The weights of the resamples, made a group at a time so that memory does not grow with B."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+
+from jaxaft import core
+from jaxaft.design import messages
+from jaxaft.design.sample import Design
+
+_MAX_DRAWN_UNITS = 2**14
+
+
+@partial(jax.jit, static_argnames="rows")
+def _draw(seed: int, replicates: NDArray[np.intp], rows: int) -> Array:
+    key = jax.random.key(seed)
+    return jax.vmap(lambda replicate: core.bootstrap_weights(key, replicate, rows))(replicates)
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """The bootstrap of rows, repeated rows or clusters; or the caller's own weights."""
+
+    design: Design
+    count: int
+    seed: int
+    own: NDArray | None = None
+
+    @classmethod
+    def of(cls, given: int | ArrayLike, design: Design, seed: int, *, option: str) -> Self:
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise ValueError(f"seed= takes a whole number from 0 up, not {seed!r}.")
+        if isinstance(given, int | np.integer) and not isinstance(given, bool):
+            if given < 0:
+                raise ValueError(f"{option}={given} is negative. Give the number of resamples.")
+            return cls(design, int(given), int(seed))
+        own = _checked(given, design.complete, option)
+        return cls(design, len(own), int(seed), own)
+
+    def groups(self, size: int, *, with_data: bool = False) -> Iterator[NDArray[np.float64]]:
+        """The resamples' row weights, `size` at a time; `with_data`, after the data's own."""
+        for first in range(-with_data, self.count, size):
+            start, stop = max(first, 0), min(first + size, self.count)
+            group = np.tile(self.design.weights, (stop - first, 1))
+            if self.own is not None:
+                group[start - first :] *= self.own[start:stop]
+            elif start < stop:
+                group[start - first :] = self._drawn(start, stop, size)
+            yield group
+
+    def _drawn(self, start: int, stop: int, size: int) -> NDArray:
+        def counts(units: int) -> NDArray:
+            return np.asarray(_draw(self.seed, np.arange(start, start + size), units))[
+                : stop - start
+            ]
+
+        spec, weights = self.design.spec, self.design.weights
+        if spec.clusters:
+            return counts(spec.clusters)[:, self.design.cluster] * weights
+        if spec.weight_kind != "frequency":
+            return counts(spec.rows) if spec.weight_kind is None else counts(spec.rows) * weights
+        if spec.n <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (weights % 1).any():
+            # The very draws that the repeated rows would get.
+            firsts = (np.cumsum(weights) - weights).astype(np.intp)
+            return np.add.reduceat(counts(int(spec.n)), firsts, axis=1)
+        streams = (np.random.default_rng([self.seed, index]) for index in range(start, stop))
+        return np.array(
+            [rng.multinomial(round(spec.n), weights / weights.sum()) for rng in streams]
+        )
+
+
+def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_], option: str) -> NDArray:
+    weights, rows = np.asarray(bootstrap), int(complete.sum())
+    if weights.ndim != 2 or weights.dtype.kind not in "biuf":
+        given = (
+            repr(bootstrap) if weights.ndim == 0 else f"{weights.dtype} of shape {weights.shape}"
+        )
+        raise ValueError(
+            f"{option}= takes a whole number of resamples or a (B, {rows}) array of row "
+            f"weights, not {given}."
+        )
+    if weights.shape[1] not in (rows, len(complete)):
+        either = f" or one for each of the {rows} complete rows" * (rows < len(complete))
+        raise ValueError(
+            f"{option}= has {weights.shape[1]} columns, but needs one for each of the "
+            f"{len(complete)} rows of the data{either}. Each of its rows is one resample."
+        )
+    if weights.shape[1] != rows:
+        weights = weights[:, complete]
+    if (bad := ~(np.isfinite(weights) & (weights >= 0)).all(axis=1)).any():
+        raise ValueError(
+            f"{option}= has a negative, missing or infinite weight in its "
+            f"{messages.rows(np.flatnonzero(bad))}. Give a weight of 0 to leave a row out."
+        )
+    if len(weights) and rows > 1 and np.allclose(weights.sum(axis=1), 1):
+        raise ValueError(
+            f"The weights in {option}= sum to 1 in each resample, which would count as a single "
+            f"observation. Multiply them by the number of rows, {rows}."
+        )
+    return weights

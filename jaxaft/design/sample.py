@@ -1,0 +1,97 @@
+"""The data that a model is fitted to."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft import batching
+from jaxaft.core.problem import Rows
+from jaxaft.design import messages
+from jaxaft.design.frame import Frame
+from jaxaft.design.response import Times
+from jaxaft.design.specification import Covariates, Specification
+
+
+class Arrays(NamedTuple):
+    """What the likelihood needs, as a pytree with the rows on its first axis."""
+
+    covariates: Covariates
+    times: Times
+
+    def take(self, rows: Any) -> Self:
+        return jax.tree.map(lambda leaf: leaf[rows], self)
+
+    def padded(self, length: int) -> Self:
+        """Lengthened with copies of its rows, which are to get a weight of 0."""
+        return jax.tree.map(lambda leaf: batching.pad(leaf, length, repeat=True), self)
+
+    def with_covariates(self, **changes: Any) -> Self:
+        return self._replace(covariates=self.covariates._replace(**changes))
+
+    def for_core(self) -> Rows:
+        """Call it under jit."""
+        x, offset, x_scale = self.covariates
+        return Rows(x, self.times.response(), offset, x_scale)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows that are used, in arrays that share no memory with the caller's frame."""
+
+    spec: Specification
+    arrays: Arrays
+    weights: NDArray[np.float64]
+    cluster: NDArray[np.intp] | None
+    complete: NDArray[np.bool_]
+    """Which of the caller's rows these are."""
+    frame: Frame
+
+    @property
+    def x(self) -> NDArray[np.float64]:
+        return self.arrays.covariates.x
+
+    @property
+    def times(self) -> Times:
+        return self.arrays.times
+
+    def describe(self, rows: NDArray[np.bool_]) -> str:
+        """'where arm is 'C'' if whole levels make up these rows, or else 'in rows 3 and 8'."""
+        levels, left = [], rows.copy()
+        for term in self.spec.terms + (self.spec.scale.terms if self.spec.scale else ()):
+            used = pd.DataFrame(self.frame.used_by(" ".join(term.factors)))
+            if used.empty or not (term.categorical or (used.nunique() <= 2).all()):
+                continue
+            for values, group in used.groupby(list(used), observed=True):
+                if rows[group.index].all() and left[group.index].any():
+                    left[group.index] = False
+                    levels.append(
+                        " and ".join(
+                            f"{column} is {messages.listing([value])}"
+                            for column, value in zip(used, values, strict=True)
+                        )
+                    )
+        places = [f"where {level}" for level in levels]
+        return " or ".join(places + [f"in {self.frame.where(left)}"] * int(left.any()))
+
+    def subset(self, positions: set[int]) -> Self:
+        """The intercept and some of the terms, on the same rows."""
+        spec = self.spec
+        terms = [spec.terms[position] for position in sorted(positions)]
+        for kept in terms:
+            for term in spec.terms:
+                if term.factors < kept.factors and term not in terms:
+                    raise ValueError(f"{kept.name!r} needs its margin {term.name!r} too.")
+        location, columns = spec.location.subset(terms)
+        right = [":".join(term) for term in location.formula[1:]] or ["1"]
+        right += [f"offset({term})" for (term,) in spec.offset.formula] if spec.offset else []
+        right += spec.scale.formula[0] if spec.scale and not spec.scale_formula else []
+        formula = spec.names.decode(f"{spec.response} ~ {' + '.join(right)}", quoted=True)
+        return replace(
+            self,
+            spec=replace(spec, formula=formula, location=location),
+            arrays=self.arrays.with_covariates(x=self.x[:, columns]),
+        )

@@ -1,0 +1,138 @@
+"""A model's terms and a description of its data: all that is left when the rows are not kept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft.design import columns, messages
+from jaxaft.design.formula import parse_terms
+from jaxaft.design.frame import Frame
+from jaxaft.design.names import Names
+from jaxaft.design.tables import Table
+from jaxaft.design.terms import INTERCEPT, Coding, Matrix, Term
+
+
+class Covariates(NamedTuple):
+    x: Matrix
+    offset: NDArray[np.float64] | None = None
+    x_scale: Matrix | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    formula: str
+    response: str
+    names: Names
+    location: Coding
+    offset: Coding | None
+    """A column per offset."""
+    scale: Coding | None
+    """The terms of log σ, or a column per stratum."""
+    scale_formula: str | None
+    fixed_scale: float | None
+    ordered: dict[str, list[Any]]
+    """The levels of ordered columns, which comparisons in a term rely on."""
+    rows: int
+    counts: dict[str, float]
+    """How many times are exact, right-, left- and interval-censored, and how many enter late."""
+    weight_kind: str | None
+    clusters: int | None
+    robust: bool
+    notes: tuple[str, ...]
+    """What reports should say of how the data were read."""
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return self.location.terms
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.location.columns
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.columns[:1] == (INTERCEPT,)
+
+    @property
+    def strata(self) -> pd.Index | None:
+        if self.scale is None or self.scale_formula is not None:
+            return None
+        (levels,) = self.scale.levels.values()
+        return pd.Index(levels, name=self.scale.term_names[0].removeprefix("strata(")[:-1])
+
+    @property
+    def n(self) -> float:
+        """The rows, or the sum of their frequency weights."""
+        return self.events + self.counts["right"]
+
+    @property
+    def events(self) -> float:
+        return self.counts["exact"] + self.counts["left"] + self.counts["interval"]
+
+    @property
+    def title(self) -> str:
+        return self.formula + (f", scale {self.scale_formula}" if self.scale_formula else "")
+
+    @property
+    def sample_size(self) -> str:
+        """Such as '228 rows, 165 events'."""
+        size = messages.count(self.rows, "row")
+        if self.weight_kind == "frequency":
+            size = f"{messages.count(self.n, 'subject')} in {size}"
+        size += " with sampling weights" * (self.weight_kind == "sampling")
+        size += f" in {messages.count(self.clusters, 'cluster')}" if self.clusters else ""
+        inexact = [
+            f"{self.counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if self.counts[k]
+        ]
+        size += f", {messages.count(self.events, 'event')}"
+        size += f" ({messages.join(inexact)})" if inexact else ""
+        return size + f", {self.counts['delayed']:,.12g} with delayed entry" * bool(
+            self.counts["delayed"]
+        )
+
+    def find_term(self, text: str) -> int:
+        """The position of a term, given as reports name it or as a formula would."""
+        known = [term.name for term in self.terms]
+        if text in known:
+            return known.index(text)
+        try:
+            _, factors = parse_terms(self.names.encode(text), self.names, dot=[])
+            return [term.factors == set(factors) for term in self.terms].index(True)
+        except ValueError:
+            raise ValueError(
+                f"{text!r} is not a term of the formula. {messages.suggestion(text, known)}"
+            ) from None
+
+    def read(self, table: Table) -> tuple[Covariates | None, NDArray[np.bool_]]:
+        """New data's complete rows, coded as the fitted data were; and which rows those are."""
+        codings = filter(None, (self.location, self.offset, self.scale))
+        used = self.names.positions(" ".join(" ".join(t) for c in codings for t in c.formula))
+        given = {i: table.column(self.names.columns[i]) for i in used}
+        complete = np.ones(len(table.labels), bool)
+        for column in given.values():
+            complete &= ~columns.is_missing(column)
+        if not complete.any():
+            return None, complete
+        labels, plain = table.labels, {}
+        if not complete.all():
+            labels, given = labels[complete], {i: column[complete] for i, column in given.items()}
+        for i, column in given.items():
+            name = self.names.stand_ins[i]
+            plain[name] = columns.plain(self.names.columns[i], column, labels)
+        frame = Frame(plain, labels, self.names)
+        for name in self.ordered.keys() & plain.keys():
+            plain[name] = columns.with_levels(
+                frame.show(name), plain[name], self.ordered[name], labels
+            ).as_ordered()
+        return self.covariates(frame), complete
+
+    def covariates(self, frame: Frame) -> Covariates:
+        return Covariates(
+            self.location.apply(frame),
+            self.offset.apply(frame).sum(axis=1) if self.offset else None,
+            self.scale.apply(frame) if self.scale else None,
+        )

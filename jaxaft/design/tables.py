@@ -1,0 +1,67 @@
+"""The kinds of table that users pass, behind one interface."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from jaxaft.design import messages
+
+Data = Any
+"""A pandas or polars frame, a dict of columns, or a matrix whose columns are x0, x1 and so on."""
+
+
+class Table:
+    """Hands out columns as pandas Series, converting only those that are asked for."""
+
+    def __init__(self, data: Data) -> None:
+        if isinstance(data, pd.Series):
+            data = data.to_frame().T.infer_objects()
+        elif isinstance(data, Mapping):
+            is_one_row = all(np.ndim(column) == 0 for column in data.values())
+            data = pd.DataFrame([data] if is_one_row else dict(data))
+        elif isinstance(data, list) or hasattr(data, "__array_namespace__"):
+            matrix = np.asarray(data)
+            data = pd.DataFrame(matrix, copy=False).add_prefix("" if matrix.dtype.names else "x")
+        if not isinstance(data, pd.DataFrame):
+            data = nw.from_native(data, eager_only=True, pass_through=True)
+            if not isinstance(data, nw.DataFrame):
+                raise TypeError(
+                    "The data must be a pandas or polars DataFrame, a dict of columns or a "
+                    f"matrix, not {type(data).__name__}."
+                )
+        self._data = data
+        self.names: list[str] = [str(name) for name in data.columns]
+        self.labels = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(len(data))
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self.names:
+            suggestion = messages.suggestion(name, self.names)
+            raise ValueError(f"The data have no column {name!r}. {suggestion}")
+        if self.names.count(name) > 1:
+            raise ValueError(f"The data have more than one column named {name!r}. Rename them.")
+        column = self._data[self._data.columns[self.names.index(name)]]
+        if isinstance(column, pd.Series):
+            return column
+        if isinstance(column.dtype, nw.Enum):
+            levels = column.dtype.categories
+            return pd.Series(pd.Categorical(column.to_numpy(), levels, ordered=True))
+        return pd.Series(column.to_numpy(), copy=False)
+
+    def beside(self, given: Any, option: str) -> tuple[str, pd.Series]:
+        """What an option names or holds, a value per row; and what to call it."""
+        if isinstance(given, str):
+            return given, self.column(given)
+        if np.shape(given) != (len(self.labels),):
+            raise ValueError(
+                f"{option}= takes a column's name or {len(self.labels):,} values, one for each "
+                f"row, not something of shape {np.shape(given)}."
+            )
+        if isinstance(given, pd.Series) and not given.index.equals(self.labels):
+            raise ValueError(
+                f"{option}= is a Series whose index differs from the data's. Align the two, or "
+                "pass .to_numpy() if its values are in the rows' order."
+            )
+        return f"{option}=", given if isinstance(given, pd.Series) else pd.Series(np.asarray(given))

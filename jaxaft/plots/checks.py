@@ -1,0 +1,103 @@
+"""The plots of one fit."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from jaxaft.plots.keys import Key, line_style
+
+_AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+_Line = tuple[NDArray, NDArray]
+
+
+class Comparison(NamedTuple):
+    """A group's data, and what the model says of it."""
+
+    observed: _Line
+    fitted: _Line | None = None
+
+
+def survival(groups: dict[str, Comparison], dist: str, estimator: str, ax: Axes | None) -> Figure:
+    ax, entries = ax or _new_axes(), []
+    for index, (label, (observed, fitted)) in enumerate(groups.items()):
+        style = line_style(index)
+        ax.step(*observed, where="post", linewidth=0.9, alpha=0.7, **style)
+        ax.plot(*fitted or (), linewidth=2, **style)
+        entries.append((label, style))
+    entries += [
+        (estimator, {"color": "0.3", "linewidth": 0.9}),
+        (f"{dist} fit", {"color": "0.3", "linewidth": 2}),
+    ]
+    ax.set(xlabel="Time", ylabel="Share surviving", ylim=(0, 1.02))
+    Key("", entries).add_to(ax, loc="upper right")
+    return _finished(ax)
+
+
+def probability(groups: dict[str, Comparison], dist: str, ax: Axes | None) -> Figure:
+    ax, entries = ax or _new_axes(), []
+    for index, (label, group) in enumerate(groups.items()):
+        style = line_style(index) | {
+            "linestyle": "none",
+            "marker": "os^D"[index % 4],
+            "markersize": 3.5,
+        }
+        ax.plot(*group.observed, alpha=0.8, **style)
+        entries.append((label, style))
+    diagonal: dict[str, Any] = {"color": "0.3", "linewidth": 1}
+    ax.axline((0, 0), slope=1, **diagonal)
+    ax.set_xlabel(f"Quantile of the {dist} model's error", **_AS_TYPED)
+    ax.set_ylabel("Standardised residual")
+    Key("", [*entries, ("A perfect fit", diagonal)]).add_to(ax, loc="upper left")
+    return _finished(ax)
+
+
+def forest(table: pd.DataFrame, ax: Axes | None) -> Figure:
+    """`table` has time_ratio, lower and upper. Its intercept, which has no ratio, is left out."""
+    table = table[table["time_ratio"].notna() | table["coef"].isna()]
+    if table.empty:
+        raise ValueError("The model has no terms, and so no time ratios to plot.")
+    ax = ax or _new_axes(height=1 + 0.32 * len(table), width=7.5)
+    ratio, lower, upper = table[["time_ratio", "lower", "upper"]].to_numpy().T
+    places, shown = np.arange(len(table)), (lower > 0) & (upper < np.inf)
+    colour = line_style(0)["color"]
+    ax.axvline(1, color="0.6", linewidth=0.9)
+    ax.hlines(places[shown], lower[shown], upper[shown], color=colour)
+    ax.plot(ratio[shown], places[shown], "s", color=colour, markersize=5)
+    ax.set(
+        xscale="log", ylim=(len(table) - 0.5, -0.5), xlabel="Time ratio per unit, with 95% interval"
+    )
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
+    ax.xaxis.set_major_locator(steps if decades > 0.9 else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_formatter("{x:.8g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    ax.set_yticks(places, [textwrap.fill(name, 36) for name in table.index], **_AS_TYPED)
+    for place, values in enumerate(zip(ratio, lower, upper, strict=True)):
+        digits = (
+            int(np.clip(2 - np.log10(max(values[2] - values[1], 1e-9)), 2, 9)) + 1
+            if shown[place]
+            else 0
+        )
+        text = (
+            "{:#.{n}g} ({:#.{n}g} to {:#.{n}g})".format(*values, n=digits)
+            if shown[place]
+            else "no finite estimate"
+        )
+        ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize=9)
+    return _finished(ax)
+
+
+def _new_axes(height: float = 4.4, width: float = 6.4) -> Axes:
+    return plt.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def _finished(ax: Axes) -> Figure:
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax.get_figure(root=True)  # type: ignore[return-value]

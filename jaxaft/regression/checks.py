@@ -1,0 +1,110 @@
+"""Computes what the plots of a fit show."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxaft import plots
+from jaxaft.core import prediction
+from jaxaft.design import Design, Times, messages
+from jaxaft.regression.model import Floats, Model
+from jaxaft.regression.nonparametric import survival_curve
+from jaxaft.regression.prediction import evaluate
+
+_AVERAGED_ROWS = 1000
+_MAX_GROUPS = 12
+_PLOTTED_POINTS = 512
+
+
+def groups(design: Design, by: Any) -> dict[str, NDArray[np.intp]]:
+    """The rows under each label of a legend."""
+    if by is None:
+        return {"All rows": np.arange(design.spec.rows)}
+    if isinstance(by, str):
+        columns = design.frame.used_by(" ".join(design.frame.columns))
+        if by not in columns:
+            raise ValueError(
+                f"by={by!r} is not a column of the formula. {messages.suggestion(by, columns)} "
+                "For any other column, pass its values."
+            )
+        values = columns[by].rename(by)
+    else:
+        values = pd.Series(by)
+        if len(values) not in (len(design.complete), design.spec.rows):
+            raise ValueError(f"by= needs {len(design.complete):,} values, one for each row.")
+        values = values[design.complete] if len(values) > design.spec.rows else values
+    if values.nunique() > _MAX_GROUPS:
+        raise ValueError(
+            f"by= has {values.nunique():,} different values, and a plot can show {_MAX_GROUPS}. "
+            "Group them first, as with pd.qcut(column, 3)."
+        )
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    prefix = "" if values.name is None else f"{values.name} = "
+    return {f"{prefix}{level}": np.flatnonzero(codes == i) for i, level in enumerate(levels)}
+
+
+def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) -> plots.Comparison:
+    """A group's mean fitted curve, and its own curve, from its first entry."""
+    times, weights = design.arrays.take(rows).times, design.weights[rows]
+    start = 0.0 if times.entry is None else times.entry.min()
+    stop = max(times.lower.max(), times.upper_bounds[times.has_event].max(initial=0))
+    grid = np.linspace(start, stop, 200)
+    steps, observed = survival_curve(times, weights)
+
+    if len(rows) > _AVERAGED_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _AVERAGED_ROWS, p=weights / weights.sum())
+        weights = np.ones(len(rows))
+    sample = design.arrays.take(rows)
+    (curves,) = evaluate(model, prediction.SURVIVAL, sample.covariates, grid)
+    curves[separated[rows]] = ~sample.times.has_event[separated[rows], None] | (grid == 0)
+    if sample.times.entry is not None:
+        # A row that entered late also stands for those like it that did not live to enter.
+        at_entry = [np.interp(a, grid, c) for a, c in zip(sample.times.entry, curves, strict=True)]
+        weights = weights / np.maximum(at_entry, 1e-300)
+    fitted = weights @ curves
+    steps, observed = np.r_[start, steps, stop], np.r_[1, observed]
+    return plots.Comparison((steps, np.r_[observed, observed[-1]]), (grid, fitted / fitted[0]))
+
+
+def probability(
+    model: Model, design: Design, separated: NDArray, rows: NDArray
+) -> plots.Comparison:
+    """The quantiles that a group's residuals should have, against those that they do have."""
+    if model.dist.uses_scale and model.spec.scale:
+        raise ValueError(
+            "A gamma whose scale varies has no one law of residuals to plot against. "
+            "Use fit.residuals('cox_snell'), or plot(kind='survival')."
+        )
+    rows = rows[~separated[rows]]
+    sample = design.arrays.take(rows)
+    at = model.predictors(sample.covariates)
+
+    def to_residual(time: Floats | None) -> Floats | None:
+        """exp(z), which keeps an open end at 0 or infinity."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return (
+                None
+                if time is None
+                else np.exp((np.log(time) - at.location) / np.exp(at.log_scale))
+            )
+
+    lower, exact, upper, entry = sample.times
+    residuals = Times(to_residual(lower), exact, to_residual(upper), to_residual(entry))  # type: ignore[arg-type]
+    steps, after = survival_curve(residuals, design.weights[rows])
+    before = np.r_[1, after[:-1]]
+    falls = np.flatnonzero(before - after > 0.01 * before / max(len(rows), 1))
+    if len(falls) == 0:
+        return plots.Comparison((steps[:0], steps[:0]))
+    falls = falls[np.unique(np.linspace(0, len(falls) - 1, _PLOTTED_POINTS).astype(int))]
+
+    # Any one row's quantiles give those of the error.
+    one_row = design.arrays.take(rows[:1]).covariates
+    location, log_scale, _ = model.predictors(one_row)
+    first_entry = 0.0 if residuals.entry is None else residuals.entry.min()
+    given = np.exp(location) * first_entry ** np.exp(log_scale)
+    levels = np.resize(1 - (before + after)[falls] / 2, _PLOTTED_POINTS)
+    (quantiles,) = evaluate(model, prediction.QUANTILE, one_row, levels, given)
+    expected = (np.log(quantiles[0, : len(falls)]) - location) / np.exp(log_scale)
+    return plots.Comparison((expected, np.log(steps[falls])))

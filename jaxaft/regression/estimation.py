@@ -1,0 +1,169 @@
+"""From a design to a model: fits, finds what has no finite estimate, and says why."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxaft import core
+from jaxaft.core import Status
+from jaxaft.design import Design, messages
+from jaxaft.regression import residuals
+from jaxaft.regression.divergence import find_divergence
+from jaxaft.regression.errors import FitError
+from jaxaft.regression.model import Floats, Model
+from jaxaft.regression.solver import solve
+
+# A coefficient is lost if one standard error of it moves some row by this many σ.
+_LOST = 300
+
+
+class Outcome(NamedTuple):
+    model: Model
+    loglik: float
+    aliased: list[int]
+    diverging: list[int]
+    separated: NDArray[np.bool_]
+    """The censored rows whose fitted times go to 0 or infinity, and which then say nothing."""
+    problems: list[str]
+
+
+def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
+    spec = design.spec
+    rows, columns = design.x.shape
+    if columns > rows:
+        raise FitError(
+            f"The model has {columns:,} columns but the data have only "
+            f"{messages.count(rows, 'complete row')}. Use fewer terms, or choose among small "
+            "models with jaxaft.select(..., max_terms=3)."
+        )
+    estimate = _solve(design, dist, design.weights)
+    aliased = _held(estimate, design)
+    limits, separated = dict.fromkeys(aliased, np.nan), np.zeros(rows, bool)
+    if estimate.status == Status.DIVERGING:
+        estimable = np.flatnonzero(~estimate.aliased)
+        if divergence := find_divergence(design.x[:, estimable], design.times):
+            separated = divergence.rows
+            limits |= {int(estimable[column]): v for column, v in divergence.limits.items()}
+            estimate = _solve(design, dist, design.weights * ~separated)
+    if estimate.status == Status.DIVERGING:
+        _refuse_lost_columns(design, estimate, ~separated)
+
+    values = np.hstack([part for part in estimate.params if part is not None])
+    covariance = np.asarray(estimate.vcov)
+    model = Model(dist, spec, values, covariance, covariance, limits, np.zeros((len(values), 0)))
+    if held := _held(estimate, design):
+        model = replace(model, undetermined=_undetermined(model, design, ~separated, held))
+    if spec.robust:
+        model = replace(model, covariance=residuals.sandwich(model, design, separated))
+
+    diverging = [position for position in limits if position not in aliased]
+    problems = []
+    if aliased:
+        problems.append(
+            f"Aliased, and so NaN: {messages.listing(model.names[aliased], most=20)}. An aliased "
+            "column is constant or a combination of earlier ones, and can be left out with no "
+            "other change."
+        )
+    if diverging:
+        problems.append(
+            f"{_describe_separated(design, separated)} and there is no finite estimate for "
+            f"{messages.listing(model.names[diverging], most=20)}. The other estimates stand. "
+            "Merge the level with another, or leave the term out."
+        )
+    if dist.shape_limit is not None and abs(values[-1]) > 0.9999 * dist.shape_limit:
+        problems.append(
+            f"The shape Q is at the end of its range, {values[-1]:.0f}, and the standard errors "
+            "treat it as fixed there. The data say little about it: prefer a simpler distribution."
+        )
+    return Outcome(model, float(estimate.loglik), aliased, diverging, separated, problems)
+
+
+def _solve(design: Design, dist: core.Distribution, weights: Floats) -> core.Estimate:
+    times = design.times
+    if not (weights[times.has_event].any() and weights[times.lower > 0].any()):
+        raise FitError(
+            "There is no finite estimate: the terms separate the left-censored rows from the "
+            "right-censored ones completely. Use fewer terms."
+        )
+    estimate = solve(design.arrays, weights, dist, design.spec.fixed_scale)
+    if estimate.status > Status.DIVERGING:
+        raise FitError(_explain_failure(design, estimate))
+    return estimate
+
+
+def _explain_failure(design: Design, estimate: core.Estimate) -> str:
+    x_scale, drift = design.arrays.covariates.x_scale, np.asarray(estimate.drift.log_scale)
+    remedy = "Use fewer terms, or fix the scale, as with scale=1 or dist='exponential'."
+    place = ""
+    if x_scale is not None:
+        remedy = "Merge levels, or give the scale fewer terms."
+        by_row = x_scale @ drift
+        drift = by_row[np.abs(by_row).argmax()]
+        moving = by_row * np.sign(drift) > abs(drift) / 2
+        place = f" {design.describe(moving)}" if 0 < moving.mean() < 1 else ""
+    if estimate.status == Status.NOT_CONVERGED:
+        suspects = "extreme values or nearly duplicated columns"
+        suspects += ", or give the scale fewer terms" * (x_scale is not None)
+        return f"The fit did not converge in {estimate.iterations} iterations. Look for {suspects}."
+    if estimate.status == Status.UNBOUNDED:
+        cause = f"the model can fit the event times exactly, so the scale goes to 0{place}"
+    elif drift < 0:
+        cause = f"the model can put the time inside every interval, so the scale goes to 0{place}"
+    elif drift > 0:
+        cause = f"the scale goes to infinity{place}, since events grow no more likely with time"
+    else:
+        cause = "the times do not determine the scale, as when all rows are inspected at one time"
+    return f"There is no finite estimate: {cause}. {remedy}"
+
+
+def _describe_separated(design: Design, separated: NDArray[np.bool_]) -> str:
+    left = separated & design.times.has_event
+    sides = (
+        ("there are no events {}, so the fitted times there are infinite", separated & ~left),
+        ("every time is left-censored {}, so the fitted times there are 0", left),
+    )
+    text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
+    return text[0].upper() + text[1:]
+
+
+def _held(estimate: core.Estimate, design: Design) -> list[int]:
+    """The columns of the location and of a scale model that earlier ones determine."""
+    scales = len(design.spec.scale.columns) if design.spec.scale else 0
+    variances = np.diag(estimate.vcov)[len(estimate.aliased) :][:scales]
+    return np.flatnonzero(np.append(estimate.aliased, variances == 0)).tolist()
+
+
+def _undetermined(model: Model, design: Design, rows: NDArray[np.bool_], held: list[int]) -> Floats:
+    """Each held column less its regression on the others, in units of that column's spread."""
+    directions = np.zeros((len(model.values), len(held)))
+    for matrix, part in model.designs(design.arrays.covariates):
+        positions = np.arange(len(model.values))[part]
+        is_held = np.isin(positions, held)
+        if is_held.any():
+            size = np.maximum(np.abs(matrix).max(axis=0), 1e-300)
+            scaled = matrix[rows] / size
+            block = np.eye(len(positions))[:, is_held]
+            block[~is_held] = -np.linalg.lstsq(scaled[:, ~is_held], scaled[:, is_held])[0]
+            size = np.where(size > 1e-300, size, 1)
+            directions[part, np.isin(held, positions)] = block / size[:, None]
+    return directions
+
+
+def _refuse_lost_columns(design: Design, estimate: core.Estimate, rows: NDArray[np.bool_]) -> None:
+    """Under delayed entry, a hazard can level off as the location falls for ever."""
+    if design.times.entry is None:
+        return
+    x = design.x[rows]
+    variance = np.diag(estimate.vcov)[: x.shape[1]]
+    spread = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), np.abs(x[0]))
+    scale = np.exp(np.ravel(estimate.params.log_scale)[0])
+    lost = ~estimate.aliased & ~((variance > 0) & (variance * spread**2 < (_LOST * scale) ** 2))
+    if lost.any():
+        raise FitError(
+            "There is no finite estimate for "
+            f"{messages.listing(np.array(design.spec.columns)[lost], most=20)}: the likelihood "
+            "rises for ever as the fitted times fall before the entry times. Use fewer terms, or "
+            "dist='weibull'."
+        )

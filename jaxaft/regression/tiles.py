@@ -1,0 +1,25 @@
+"""Puts a design on the device, for many fits that differ only in their masks and weights."""
+
+from functools import partial
+
+import jax
+
+from jaxaft import batching, core
+from jaxaft.core.problem import Problem, prepare
+from jaxaft.design import Arrays, Design
+
+
+@partial(jax.jit, static_argnames="dist")
+def _prepare(arrays: Arrays, dist: core.Distribution, scale: float | None) -> Problem:
+    return prepare(arrays.for_core(), dist, scale)
+
+
+def prepare_tiles(design: Design, dist: core.Distribution) -> tuple[Problem, batching.Layout]:
+    """Call it with 64-bit types enabled. The rows that pad the problem must get a weight of 0."""
+    rows = batching.padded_rows(design.spec.rows, sizes_per_doubling=16)
+    problem = _prepare(design.arrays.padded(rows), dist, design.spec.fixed_scale)
+    size = len(problem.coordinates.start)
+    per_row = size if problem.pairs is None else 2
+    # An integrated tail holds each node's value and derivatives, and a lane takes far longer.
+    per_row += 64 * (dist.nodes - 1)
+    return problem, batching.choose_layout(8 * (per_row * rows + size**2))
