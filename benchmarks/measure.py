@@ -1,16 +1,22 @@
 """Times one workload in a fresh process, so that the first call compiles everything."""
 
 import json
-import resource
+import re
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from workloads import FORMULA, WORKLOADS
 
 import jaxaft
 
 _WARM_SECONDS = 3
+
+
+def peak_bytes() -> int:
+    """From Linux's own count. `getrusage` would include the peak of the parent process."""
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def main(name: str) -> None:
@@ -24,11 +30,10 @@ def main(name: str) -> None:
         )
         sel.model_probabilities() if workload.bootstrap else sel.envelope
         seconds.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = {
         "cold": seconds[0],
         "warm": statistics.median(seconds[1:]),
-        "megabytes": peak / 1e6 * (1 if sys.platform == "darwin" else 1024),
+        "megabytes": peak_bytes() / 1e6,
         "fits": sel.fits,
         "best_terms": sel.best_by_size["terms"].tolist(),
         "best_loss": sel.best_by_size["loss"].tolist(),

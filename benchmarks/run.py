@@ -1,4 +1,4 @@
-"""Times jaxaft.select beside its peers on the same cores, and checks that the answers agree.
+"""Times jaxaft beside its peers on the same cores, and checks that the answers agree.
 
 Exits with 1 if an answer differs or a target is missed.
 """
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import peers
+from fitting import FITTING
 from workloads import WORKLOADS, Workload
 
 _LEAST_AGREEING = 0.9
@@ -121,7 +122,9 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    # The selections come first: they run in processes of their own, while this one has no device.
+    names = [*WORKLOADS, *FITTING]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     options = parser.parse_args()
     chosen_peers = {label: PEERS[label] for label in options.peers}
@@ -129,7 +132,11 @@ def main() -> None:
         print("R is left out: Rscript is not on the PATH.")
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "survival", "lifelines"))
     print(f"{peers.CORES} cores; {packages}")
-    results = [run(name, chosen_peers) for name in options.only]
+    results = [
+        FITTING[name]() if name in FITTING else run(name, chosen_peers)
+        for name in names
+        if name in options.only
+    ]
     sys.exit(0 if all(results) else 1)
 
 

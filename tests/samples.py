@@ -1,5 +1,6 @@
 """Seeded data for the tests."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -24,6 +25,26 @@ def frame(*args, **kwargs):
     x, time, event = arrays(*args, **kwargs)
     terms = pd.DataFrame(x[:, 1:], columns=list("abcdefghijklmnopqrs")[: x.shape[1] - 1])
     return terms.assign(time=time, event=event)
+
+
+def inspected(data, seed=0):
+    """A `frame` with exact, left-, right- and interval-censored times, as `lower` and `upper`."""
+    kind, time = np.random.default_rng(seed).integers(3, size=len(data)), data["time"]
+    before = np.exp(np.floor(np.log(time)))
+    lower = np.where(data["event"], np.choose(kind, [time, 0 * time, before]), time)
+    upper = np.where(data["event"], np.where(kind == 0, time, before * np.e), np.inf)
+    return data.drop(columns=["time", "event"]).assign(lower=lower, upper=upper)
+
+
+class StudentT:
+    """A user's distribution that is not log-concave: Student's t on 2 degrees of freedom."""
+
+    def log_pdf(self, z):
+        return -1.5 * jnp.log(2 + z**2)
+
+    def log_sf(self, z):
+        root = jnp.sqrt(2 + z**2)
+        return -jnp.log(root * jnp.where(z > 0, root + z, 2 / (root - z)))
 
 
 def resamples(count, rows, seed=0):

@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -46,3 +47,15 @@ def test_a_page_has_live_links_and_code_that_runs(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     exec(code.replace("bootstrap=1000", "bootstrap=20"), {})
     plt.close("all")
+
+
+def test_the_regression_example_saves_its_plots_and_model(tmp_path):
+    output = python(ROOT / "examples/breast_cancer.py", "--output", tmp_path).stdout
+    assert "Years free, of the first 5" in output
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".jaxaft", ".png", ".png", ".png"]
+
+
+def test_intervals_cover_at_their_stated_level():
+    shares = runpy.run_path(str(ROOT / "examples/coverage.py"))["coverage"]("weibull", 4000)
+    assert len(shares) == 11
+    assert shares.between(0.93, 0.97).all()

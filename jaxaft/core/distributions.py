@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import gammaln, ndtri
+from jax import Array, lax
+from jax.scipy.special import erfc, gammaln, ndtri
 
 from jaxaft.core.law import Law
 from jaxaft.core.log_gamma import TAIL_NODES, LogGamma
@@ -57,6 +57,15 @@ class Weibull(_OneLaw):
     def log_pdf(self, z: Array) -> Array:
         return z + self.log_sf(z)
 
+    def sf_table(self, by_time: Array, by_row: Array) -> Array:
+        # A product saves an exponential per cell, unless one of its factors would overflow.
+        factors = jnp.maximum(by_time.max(), jnp.abs(by_row).max()) < safe_exponent(by_row)
+        return lax.cond(
+            factors,
+            lambda: jnp.exp(self.log_sf(by_time) * jnp.exp(by_row)),
+            lambda: jnp.exp(self.log_sf(by_time + by_row)),
+        )
+
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         log_sf, far = self.log_sf(jnp.minimum(z, safe_exponent(z))), z < -15
         log_cdf = log_complement(jnp.where(far, -1, log_sf))
@@ -93,6 +102,9 @@ class LogNormal(_OneLaw):
     def log_pdf(self, z: Array) -> Array:
         return -0.5 * z**2 - LOG_SQRT_2PI
 
+    def sf_table(self, by_time: Array, by_row: Array) -> Array:
+        return erfc((by_time + by_row) * 0.5**0.5) / 2
+
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         return both_tails(z, normal_log_sf(jnp.where(z < 0, -z, z)))
 
@@ -122,6 +134,9 @@ class LogLogistic(_OneLaw):
 
     def log_pdf(self, z: Array) -> Array:
         return z + 2 * self.log_sf(z)
+
+    def sf_table(self, by_time: Array, by_row: Array) -> Array:
+        return 1 / (1 + jnp.exp(by_time + by_row))
 
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         return self.log_sf(-z), self.log_sf(z)

@@ -14,7 +14,15 @@ from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
 from jaxaft.core.kernel import Expansion, expand, residuals
 from jaxaft.core.likelihood import Params
 from jaxaft.core.newton import MAX_ITERATIONS, Newton, Solution
-from jaxaft.core.problem import Coordinates, Problem, Rows, prepare, shape_of, to_params
+from jaxaft.core.problem import (
+    Coordinates,
+    Problem,
+    Rows,
+    prepare,
+    shape_of,
+    to_params,
+    with_precision,
+)
 from jaxaft.core.response import Response
 from jaxaft.core.status import Status
 from jaxaft.core.tie import Tie
@@ -100,7 +108,7 @@ def fit(
         valid &= (scale > 0) & jnp.isfinite(scale)
     # A copy of a good row keeps NaN out of the matrix products, and a constant column constant.
     source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
-    rows = jax.tree.map(lambda a: a[source].astype(bool if a.dtype == bool else dtype), rows)
+    rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
 
     informative = (y.bounded_above & (weights > 0)).any()
     if y.width is not None:

@@ -20,6 +20,10 @@ class Law(ABC):
     def log_sf(self, z: Array) -> Array:
         """log P(W > z)."""
 
+    def sf_table(self, by_time: Array, by_row: Array) -> Array:
+        """P(W > z), for z the sum of a row vector and a column vector."""
+        return jnp.exp(self.log_sf(by_time + by_row))
+
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         """log P(W ≤ z) and log P(W > z), each accurate where it is small."""
         log_sf = self.log_sf(z)

@@ -71,6 +71,14 @@ def _cumulative_hazard(dist: Distribution, at: Predictors, time: Array, given: A
     return jnp.where(time <= given, 0, _log_sf(dist, at, given) - _log_sf(dist, at, time))
 
 
+def _survival(dist: Distribution, at: Predictors, time: Array, given: Any) -> Array:
+    if given is None:
+        typical = at._replace(location=at.location[0])
+        by_row = at.standardise(typical.location)
+        return at.law(dist).sf_table(typical.standardise(_log(time)), by_row)
+    return jnp.exp(-_cumulative_hazard(dist, at, time, given))
+
+
 def _log_cumulative_hazard(dist: Distribution, at: Predictors, time: Array, given: Any) -> Array:
     def log_tails(time: Array) -> tuple[Array, Array]:
         return at.law(dist).log_tails(at.standardise(_log(time)))
@@ -109,11 +117,7 @@ def _log_remaining_life(dist: Distribution, at: Predictors, point: Array, given:
     return jnp.where(law.log_mgf(scale) == jnp.inf, jnp.inf, at.location + beyond - law.log_sf(z))
 
 
-SURVIVAL = Quantity(
-    _log_cumulative_hazard,
-    lambda linked: jnp.exp(-jnp.exp(linked)),
-    lambda *arguments: jnp.exp(-_cumulative_hazard(*arguments)),
-)
+SURVIVAL = Quantity(_log_cumulative_hazard, lambda linked: jnp.exp(-jnp.exp(linked)), _survival)
 CUMULATIVE_HAZARD = Quantity(_log_cumulative_hazard, direct=_cumulative_hazard)
 HAZARD = Quantity(_log_hazard)
 QUANTILE = Quantity(_log_quantile, nodes=4)

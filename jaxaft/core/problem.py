@@ -6,7 +6,7 @@ multiply each row's σ by exp(scale_design @ γ). A shape comes last, as an angl
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +33,8 @@ class Rows(NamedTuple):
     def columns(self) -> Float[Array, "n k"]:
         """−x and then log t, so that z is linear in them."""
         log_time = self.y.log_time if self.offset is None else self.y.log_time - self.offset
-        return jnp.column_stack([-self.x, log_time])
+        # Stacked this way, a large matrix that is stored by column is never transposed.
+        return jnp.concatenate([-self.x.T, log_time[None]]).T
 
 
 class Scaling(NamedTuple):
@@ -101,6 +102,13 @@ def standardise(rows: Rows, coordinates: Coordinates) -> Problem:
     scale_design = coordinates.scale.apply(rows.x_scale) if coordinates.scale else None  # type: ignore[arg-type]
     design = coordinates.location.apply(rows.columns)
     return Problem(design, None, scale_design, rows.y, coordinates)
+
+
+def with_precision(tree: Any, dtype: Any) -> Any:
+    """A pytree with its floating arrays in this type."""
+    return jax.tree.map(
+        lambda a: a.astype(dtype) if jnp.issubdtype(a.dtype, jnp.floating) else a, tree
+    )
 
 
 def _coordinates(rows: Rows, dist: Distribution, scale: ArrayLike | None) -> Coordinates:

@@ -30,6 +30,8 @@ def is_temporal(column: pd.Series) -> bool:
 
 def is_missing(column: pd.Series) -> NDArray[np.bool_]:
     """Missing cells, counting the blank text that spreadsheets leave."""
+    if column.dtype == np.float64:
+        return np.isnan(column.to_numpy())
     missing = np.asarray(pd.isna(column.array))
     if is_text(column) or isinstance(column.dtype, pd.CategoricalDtype):
         blanks = [cell for cell in column.unique() if isinstance(cell, str) and not cell.strip()]

@@ -125,10 +125,14 @@ def _label(factors: tuple[str, ...], frame: Frame) -> str:
     return INTERCEPT if factors == CONSTANT else f"`{label}`" if label == INTERCEPT else label
 
 
+def _is_plain_number(factor: str, frame: Frame) -> bool:
+    return factor in frame.columns and frame.columns[factor].dtype.kind in "biuf"
+
+
 def _check_text(factor: str, frame: Frame, *, is_new: bool) -> None:
     check = columns.check_not_numbers
     if frame.names.is_column(factor):
-        if frame.columns[factor].dtype.kind in "biuf":
+        if _is_plain_number(factor, frame):
             return
         check = check if is_new else columns.check_covariate
     if not _READS_TEXT_ON_PURPOSE.search(factor):
@@ -139,8 +143,8 @@ def _check_text(factor: str, frame: Frame, *, is_new: bool) -> None:
 def _evaluate(formula: Terms, frame: Frame, memory: dict[str, Any]) -> dict[str, Any]:
     evaluate, values = Interpreter(frame.columns, memory, frame.names.decode), {}
     for factor in _factors(formula):
-        value = evaluate(factor)
-        if not isinstance(value, FactorValues | pd.Series):
+        value = frame.columns[factor] if _is_plain_number(factor, frame) else evaluate(factor)
+        if not (_is_plain_number(factor, frame) or isinstance(value, FactorValues | pd.Series)):
             if np.shape(value) not in ((), (frame.rows,)):
                 raise ValueError(f"The term {frame.show(factor)} does not give a value per row.")
             value = pd.Series(value, pd.RangeIndex(frame.rows))
@@ -163,8 +167,9 @@ def _assemble(
     blocks: dict[tuple[str, ...], dict[str, Any]] = {CONSTANT: {"1": 1.0}}
     # A number that is in no interaction needs no coding, and copying it is far faster.
     for factor, value in values.items():
-        if type(value) is pd.Series and value.dtype.kind in "biuf" and uses[factor] == 1:
-            blocks[factor,] = {factor: value.to_numpy()}
+        is_column = type(value) in (np.ndarray, pd.Series)
+        if is_column and value.dtype.kind in "biuf" and uses[factor] == 1:
+            blocks[factor,] = {factor: np.asarray(value)}
     levels = {}
     if rest := [term for term in formula if term not in blocks]:
         coded, levels = _encode([CONSTANT] * (CONSTANT in formula) + rest, values, frame)

@@ -94,14 +94,13 @@ def fit_design(design: Design, dist: core.Distribution, *, selected: bool = Fals
 def _fit_quietly(design: Design, dist: core.Distribution, selected: bool) -> tuple[Fit, list[str]]:
     check_scale(dist, design.spec)
     outcome = estimate_model(design, dist)
-    names = outcome.model.names
     result = Fit(
         _model=outcome.model,
         _design=design,
         _separated=outcome.separated,
         loglik=outcome.loglik,
-        aliased=tuple(names[position] for position in outcome.aliased),
-        diverging=tuple(names[position] for position in outcome.diverging),
+        aliased=tuple(outcome.model.names[position] for position in outcome.aliased),
+        diverging=tuple(outcome.model.names[position] for position in outcome.diverging),
         selected=selected,
         notes=(*design.spec.notes, *outcome.problems),
     )

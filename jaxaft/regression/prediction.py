@@ -19,7 +19,8 @@ from jaxaft.regression.errors import FitWarning, without_rows
 from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.summary import normal_margin
 
-_BLOCK_CELLS = 2**16
+# A few rows get the small block, and many get the large one, which hides the dispatch.
+_BLOCK_CELLS = 2**15, 2**19
 Values = pd.Series | pd.DataFrame
 Given = ArrayLike | str | None
 
@@ -210,7 +211,8 @@ def evaluate(
     width = 1 if len(points) == 1 else batching.padded_rows(len(points), sizes_per_doubling=8)
     covariance = None if margin is None else margin**2 * model.predictor_covariance(covariates)
     cells = width * max(quantity.nodes, model.dist.nodes) * (1 if margin is None else 4)
-    block = batching.power_of_two(_BLOCK_CELLS / cells, 1, 2**13)
+    small, large = (batching.power_of_two(size / cells, 1, size // 16) for size in _BLOCK_CELLS)
+    block = small if len(covariates.x) <= large else large
     function = partial(_evaluate, quantity, model.dist, batching.pad(points, width, repeat=True))
     results = batching.map_rows(function, (model.predictors(covariates), given, covariance), block)
     return [values[:, : len(points)] for values in results]

@@ -15,7 +15,7 @@ from jaxaft.core.certificate import can_certify, certify
 from jaxaft.core.estimate import ascend, is_at_shape_limit
 from jaxaft.core.kernel import expand, is_concave
 from jaxaft.core.newton import MAX_ITERATIONS, Newton
-from jaxaft.core.problem import Problem
+from jaxaft.core.problem import Problem, with_precision
 from jaxaft.design import Design
 from jaxaft.regression.tiles import prepare_tiles
 from jaxaft.selection.candidates import Candidates, Flags
@@ -160,5 +160,4 @@ class Fitter:
         unit = problem.design / np.maximum(np.linalg.norm(problem.design, axis=0), 1)
         if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
             return self._problem
-        single = jax.tree.map(lambda a: a.astype(np.float32) if a.dtype == float else a, problem)
-        return jax.device_put(single)
+        return jax.device_put(with_precision(problem, np.float32))

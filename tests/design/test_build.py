@@ -63,7 +63,12 @@ def test_bad_data_get_a_clear_error_and_are_left_alone(entry, data, message):
         ("Surv(time, event) ~ a +", "cannot be read"),
         ("Surv(event, time) ~ a", "the time comes first"),
         ("Surv(time, event == 3) ~ a", "no events"),
-        ("Surv(a, time, event) ~ b", "cannot be used"),
+        ("Surv(time, a, event, type='interval') ~ b", "cannot be used.*type='interval2'"),
+        ("Surv(time, event) ~ a:offset(b)", "a term of its own"),
+        ("Surv(time, event) ~ a + offset(C(b > 0))", "one number for each row"),
+        ("Surv(time, event) ~ a + cluster(b)", "Name the column with cluster="),
+        ("Surv(time, event) ~ np.cumsum(a)", "does not provide"),
+        ("Surv(time, event) ~ np.exp(a, b)", "does not take those arguments"),
         ("~ a", "needs a response"),
     ],
 )

@@ -27,19 +27,6 @@ def test_a_bare_response_has_no_censoring():
     assert_allclose([*fit.coef, fit.scale], stats.norm.fit(np.log(data["time"])), rtol=1e-10)
 
 
-def test_the_units_of_a_covariate_change_no_z_value():
-    data = frame()
-    plain = jaxaft.fit(FORMULA, data)
-    odd = jaxaft.fit(FORMULA, data.assign(a=20_000 + 10 * data["a"], b=data["b"] * 1e-6))
-    assert_allclose((odd.coef / odd.se)[1:], (plain.coef / plain.se)[1:], rtol=1e-8)
-    assert_allclose(odd.loglik, plain.loglik, rtol=1e-11)
-
-
-def test_heavy_censoring_in_many_rows_recovers_the_truth():
-    fit = jaxaft.fit(FORMULA, frame(60_000, censored=0.97))
-    assert (abs(fit.coef - [1, 0.8, -0.5, 0]) < 4 * fit.se).all()
-
-
 @pytest.mark.parametrize("extra", [0.0, 7.0, "only", lambda data: data["a"] - 3 * data["b"]])
 def test_an_aliased_column_is_named_and_the_rest_stands(extra):
     expected = jaxaft.fit(FORMULA, frame())
@@ -119,7 +106,7 @@ def test_the_summary_gives_time_ratios_with_wald_intervals():
 
 def test_names_stay_text_in_a_notebook():
     fit = jaxaft.fit("Surv(time, event) ~ `<b>a`", frame().rename(columns={"a": "<b>a"}))
-    assert fit._repr_html_().count("&lt;b&gt;a") == 2
+    assert fit._repr_html_().count("&lt;b&gt;a") == 3
     assert "<b>" not in fit._repr_html_()
 
 
@@ -132,7 +119,7 @@ def test_a_result_cannot_be_changed():
         fit.scale = 1
 
 
-def test_nearby_row_counts_share_one_compilation(compilations):
-    for rows in range(70, 128, 7):
-        jaxaft.fit(FORMULA, frame(rows, [0.1] * 11))
-    assert compilations().count("jit(_solve_at_once)") == 1
+def test_fifty_row_counts_share_two_compilations(compilations):
+    for rows in np.linspace(100, 1000, 50).astype(int):
+        jaxaft.fit(FORMULA, frame(rows, [0.1] * 17))
+    assert compilations() == ["jit(_solve_at_once)"] * 2

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 
 from jaxaft import core
-from jaxaft.design import build_design, find_distribution
+from jaxaft.design import Options, build_design, find_distribution
 
 
-def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None):
+def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, scale=None):
     """The models in tie order, their sizes, and a row of losses for each row of weights."""
-    design = build_design(formula, data)
+    design = build_design(formula, data, Options(scale=scale))
     terms = design.spec.terms
     models = [
         model
@@ -26,16 +26,22 @@ def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None):
     order = sorted(range(len(models)), key=lambda i: (masks[i].sum(), tuple(~masks[i])))
     masks = masks[order]
     with jax.enable_x64(True):
-        y = design.times.response()
-        loss = [-2 * _logliks(design.x, y, masks, w, find_distribution(dist)) for w in weights]
+        given = design.arrays, design.spec.fixed_scale, masks
+        loss = [-2 * _logliks(*given, w, find_distribution(dist)) for w in weights]
     return [tuple(term.name for term in models[i]) for i in order], masks.sum(1), np.array(loss)
 
 
 @jax.jit(static_argnums=4)
-def _logliks(x, y, masks, weights, dist):
-    return jax.vmap(lambda mask: core.fit(x, y, dist=dist, weights=weights, mask=mask).loglik)(
-        masks
-    )
+def _logliks(arrays, scale, masks, weights, dist):
+    x, y, offset, x_scale = arrays.for_core()
+    options = {
+        "dist": dist,
+        "weights": weights,
+        "offset": offset,
+        "x_scale": x_scale,
+        "scale": scale,
+    }
+    return jax.vmap(lambda mask: core.fit(x, y, mask=mask, **options).loglik)(masks)
 
 
 def catheti(sizes, loss, lambda_max):

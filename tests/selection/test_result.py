@@ -71,9 +71,10 @@ def test_the_report_shows_each_rule_and_how_stable_it_is(sel, every_model):
 
 
 def test_the_report_says_when_lambda_max_cuts_the_winner_off():
-    whole = jaxaft.select(ALL, frame(), lambda_max=100).envelope
+    data = frame().drop(columns="c")
+    whole = jaxaft.select(ALL, data, lambda_max=100).envelope
     knot = whole["lambda_to"][whole["terms"] == ("a", "b")].item()
-    before, after = (jaxaft.select(ALL, frame(), lambda_max=knot + step) for step in (-0.1, 0.1))
+    before, after = (jaxaft.select(ALL, data, lambda_max=knot + step) for step in (-0.1, 0.1))
     assert before.model == after.model == ("a", "b")
     assert "cut off" in words(before)
     assert "cut off" not in words(after)

@@ -1,5 +1,8 @@
 """The pruned search, the exhaustive search and brute force agree, in every replicate."""
 
+import warnings
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxaft
 from jaxaft import batching
 from jaxaft.selection import entry
-from tests.samples import frame, resamples
+from jaxaft.selection.fitter import Fitter
+from tests.samples import frame, inspected, resamples
 from tests.selection import brute_force
 
 EIGHT = [0.9, 0.5, 0.3, 0.2, 0, 0, 0, 0]
@@ -42,7 +46,33 @@ def rare_levels(seed):
     return data.assign(g=levels, b=np.where(data["b"] > 0, "high", "low"))
 
 
+def intervals(seed):
+    return inspected(correlated(seed), seed)
+
+
+def current_status(seed):
+    data = frame(60, [0.4, 0.2] + [0] * 6, seed, censored=0)
+    visit = np.exp(1 + 0.2 * np.random.default_rng(seed + 9).normal(size=60))
+    before = data.pop("time") <= visit
+    return data.drop(columns="event").assign(
+        lower=visit * ~before, upper=np.where(before, visit, np.inf)
+    )
+
+
+def delayed(seed):
+    data = frame(100, EIGHT, seed)
+    return data.assign(
+        entry=data["time"] * np.random.default_rng(seed).uniform(-1, 0.7, 100).clip(0)
+    )
+
+
+INTERVALS = "Surv(lower, upper, type='interval2') ~ ."
 CASES = {
+    "intervals": (intervals, INTERVALS, {}),
+    "current status": (current_status, INTERVALS, {}),
+    "delayed entry": (delayed, "Surv(entry, time, event) ~ .", {}),
+    "strata": (delayed, "Surv(time, event) ~ . - entry + strata(h > 0)", {}),
+    "offset, fixed scale": (small, "Surv(time, event) ~ . + offset(a / 2)", {"scale": 0.6}),
     "correlated": (correlated, ALL, {}),
     "duplicated": (duplicated, ALL, {}),
     "outlying": (outlying, ALL, {}),
@@ -93,7 +123,9 @@ def test_searches_equal_brute_force(case):
         )
         expected = np.array([brute_force.catheti(sizes, row, pruned.lambda_max) for row in loss])
         assert pruned.candidates == len(models)
-        assert exhaustive.fits == len(models) * (1 + (weights @ data["event"] > 0).sum())
+        assert exhaustive.fits == len(models) * (
+            1 + (weights @ data.get("event", np.ones(rows)) > 0).sum()
+        )
         for sel in (pruned, exhaustive):
             assert_allclose(catheti_by_replicate(sel, models), expected, atol=1e-5)
             check_leaders(sel, models, sizes, loss[0])
@@ -158,3 +190,46 @@ def test_the_pbc_envelope_is_that_of_fitting_every_model_in_r(pbc):
         start = stop
     assert (sel.n, sel.candidates, sel.model) == (276, 2**17, ("bili", "copper", "stage"))
     assert sel.fits < 0.05 * sel.candidates
+
+
+@pytest.mark.parametrize("dist", ["gamma", "gengamma"])
+def test_each_loss_is_that_of_fit(dist):
+    data = frame(40, [0.9, 0.3, 0], seed=2)
+    sel = jaxaft.select(ALL, data, dist=dist, k_best=8)
+    pruned = jaxaft.select(ALL, data, dist=dist, k_best=8, search="pruned")
+    with warnings.catch_warnings(action="ignore", category=jaxaft.FitWarning):
+        fits = [sel.refit(terms) for terms in sel.ranking(2.0)["terms"]]
+    assert_allclose(sel.ranking(2.0)["loss"], [-2 * fit.loglik for fit in fits], atol=1e-5)
+    assert_allclose(pruned.envelope["loss"], sel.envelope["loss"])
+    at_limit = sum(abs(fit.shape) > 9.99 for fit in fits) * (dist == "gengamma")
+    text = " ".join(str(sel).split())
+    assert "rests on local maxima" in text
+    assert (f"{at_limit} fit" in text and "end of its range" in text) == (at_limit > 0)
+
+
+def test_a_parent_stuck_at_a_poor_maximum_is_fitted_again(monkeypatch):
+    formula, data = "Surv(entry, time, event) ~ a + b + c + d + e + f", delayed(0)
+    expected, fit = jaxaft.select(formula, data, bootstrap=5), Fitter.fit
+
+    def stuck_once(self, table, replicate, terms, *rest):
+        fits = yield from fit(self, table, replicate, terms, *rest)
+        poor = (
+            3.0
+            * (terms.sum(axis=1) >= 5)
+            * [stuck(*key) for key in zip(replicate, terms, strict=True)]
+        )
+        return fits._replace(loss=fits.loss + poor, bound=fits.bound + poor)
+
+    def stuck(replicate, terms):
+        key = replicate, terms.tobytes()
+        seen[key] += 1
+        return seen[key] == 1 and terms[:2].all()
+
+    seen = Counter()
+    monkeypatch.setattr(Fitter, "fit", stuck_once)
+    actual = jaxaft.select(formula, data, bootstrap=5)
+    assert max(seen.values()) > 1
+    assert_allclose(
+        actual.best_by_size["loss"].iloc[-1], expected.best_by_size["loss"].iloc[-1], atol=1e-5
+    )
+    assert_allclose(actual.inclusion([4.0, 8.0]), expected.inclusion([4.0, 8.0]))

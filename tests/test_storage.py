@@ -1,0 +1,171 @@
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import jaxaft
+from tests.samples import StudentT, frame
+
+SAVED = Path(__file__).parent / "reference"
+TERMS = "bs(a, df=4) + poly(b, 2) + cr(c, df=3, constraints='center') + arm * scale(d) + C(band, contr.sum)"
+
+
+def study():
+    data = frame(150, [0.8, -0.5, 0, 0.2]).set_axis([f"patient {i}" for i in range(150)])
+    return data.assign(
+        arm=np.resize(["né", "<b>", "$"], 150),
+        band=pd.cut(np.arange(150) % 7, 2),
+        entry=data["time"] * np.resize([0, 0.3], 150),
+        site=np.arange(150) // 5,
+        w=np.resize([1, 2], 150),
+    )
+
+
+def make_fit():
+    formula = f"Surv(entry, time, event) ~ {TERMS} + offset(w / 10) + strata(arm)"
+    return jaxaft.fit(formula, study(), weights="w", cluster="site")
+
+
+def make_selection():
+    return jaxaft.select("Surv(time, event) ~ a + b + c + arm", study(), bootstrap=20, keep="b")
+
+
+def test_a_loaded_fit_is_whole(tmp_path):
+    fit = make_fit()
+    fit.save(tmp_path / "model")
+    loaded, new = jaxaft.load(tmp_path / "model"), study()[::-40]
+    assert os.listdir(tmp_path) == ["model"]
+    assert str(loaded) == str(fit)
+    assert_frame_equal(
+        loaded.predict_survival(new, [1, 2], level=0.9).lower,
+        fit.predict_survival(new, [1, 2], level=0.9).lower,
+        check_exact=True,
+    )
+    assert_frame_equal(loaded.residuals("dfbeta"), fit.residuals("dfbeta"))
+    assert_series_equal(loaded.scale, fit.scale)
+    assert loaded.concordance == fit.concordance
+
+
+def test_a_loaded_selection_is_whole(tmp_path):
+    sel = make_selection()
+    sel.save(tmp_path / "selection")
+    loaded = jaxaft.load(tmp_path / "selection")
+    assert (str(loaded), str(loaded.refit())) == (str(sel), str(sel.refit()))
+    assert_frame_equal(loaded.inclusion([1, 9]), sel.inclusion([1, 9]))
+    assert_frame_equal(loaded.ranking(2), sel.ranking(2))
+    plt.close(loaded.plot("loss"))
+
+
+def test_a_file_without_rows_holds_none_and_still_predicts(tmp_path):
+    fit, path = make_fit(), tmp_path / "model"
+    fit.save(path, rows=False)
+    with zipfile.ZipFile(path) as archive:
+        assert b"patient" not in archive.read("jaxaft.json")
+        arrays = [
+            np.load(archive.open(name)) for name in archive.namelist() if name.endswith("npy")
+        ]
+    assert all(150 not in array.shape for array in arrays)
+    loaded = jaxaft.load(path)
+    assert str(loaded) == str(fit)
+    assert_series_equal(loaded.predict_mean(study()), fit.predict_mean(), check_exact=True)
+    with pytest.raises(ValueError, match="saved with rows=False"):
+        loaded.residuals()
+    make_selection().save(path, rows=False)
+    assert str(jaxaft.load(path)) == str(make_selection())
+
+
+def test_files_of_format_1_open():
+    """They were written by `make_fit` and `make_selection`, and must never be written again."""
+    fit, expected = jaxaft.load(SAVED / "fit-format-1.jaxaft"), make_fit()
+    assert_allclose(
+        fit.predict_mean(study(), level=0.95), expected.predict_mean(level=0.95), rtol=1e-6
+    )
+    assert_frame_equal(fit.residuals("dfbeta"), expected.residuals("dfbeta"))
+    assert str(fit) == str(expected)
+    sel = jaxaft.load(SAVED / "selection-format-1.jaxaft")
+    assert_frame_equal(sel.envelope, make_selection().envelope)
+    assert_frame_equal(sel.model_probabilities(), make_selection().model_probabilities())
+    assert_series_equal(sel.refit().coef, make_selection().refit().coef)
+
+
+def test_lost_coefficients_and_a_custom_distribution_survive(tmp_path):
+    data = frame().assign(
+        twin=lambda data: data["a"], c=lambda data: ~data["event"] & (data.index < 9)
+    )
+    with pytest.warns(jaxaft.FitWarning):
+        fit = jaxaft.fit("Surv(time, event) ~ .", data, dist=StudentT())
+    fit.save(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"'StudentT'.*pass it again as dist="):
+        jaxaft.load(tmp_path / "model")
+    loaded = jaxaft.load(tmp_path / "model", dist=StudentT())
+    assert (loaded.aliased, loaded.diverging) == (("twin",), ("c",))
+    assert_series_equal(loaded.coef, fit.coef)
+
+
+def edited(folder, change):
+    source, path = folder / "source", folder / "edited"
+    jaxaft.fit("Surv(time, event) ~ np.exp(a)", frame()).save(source, rows=False)
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(
+                name, change(old.read(name).decode()) if name.endswith("json") else old.read(name)
+            )
+    return path
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('ran', 'w')",
+        "__import__('os').mkdir('ran')",
+        "np.save('ran', 1)",
+        "_column0_.to_csv('ran')",
+        "_column0_.values.tofile('ran')",
+        "I(open)('ran', 'w')",
+        "[open('ran', 'w') for _ in 'a']",
+        "center(_column0_, _state=open('ran', 'w'))",
+    ],
+)
+def test_a_formula_in_a_file_runs_no_other_code(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    loaded = jaxaft.load(edited(tmp_path, lambda text: text.replace("np.exp(_column0_)", code)))
+    with pytest.raises(ValueError, match="which jaxaft does not provide"):
+        loaded.predict_mean(frame())
+    assert sorted(os.listdir()) == ["edited", "source"]
+
+
+def test_a_newer_or_damaged_file_gets_a_clear_error(tmp_path):
+    with pytest.raises(jaxaft.FileError, match=r"has format 2.*upgrade jaxaft"):
+        jaxaft.load(edited(tmp_path, lambda text: json.dumps(json.loads(text) | {"format": 2})))
+    with pytest.raises(jaxaft.FileError, match="damaged"):
+        jaxaft.load(edited(tmp_path, lambda text: text.replace('"loglik"', '"other"')))
+    whole, path = (tmp_path / "source").read_bytes(), tmp_path / "broken"
+    expected, refused = str(jaxaft.load(tmp_path / "source")), 0
+    flipped = [whole[:i] + bytes([whole[i] ^ 16]) + whole[i + 1 :] for i in range(0, len(whole), 7)]
+    for content in [b"", b"time,event\n", whole[:-30], *flipped]:
+        path.write_bytes(content)
+        try:
+            # Some bytes of an archive, such as its dates, mean nothing.
+            assert str(jaxaft.load(path)) == expected
+        except jaxaft.FileError:
+            refused += 1
+    assert refused > len(flipped) / 2
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    fit, path = jaxaft.fit("Surv(time, event) ~ a", frame()), tmp_path / "model"
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(path)
+    assert (os.listdir(tmp_path), path.read_text()) == (["model"], "old")
