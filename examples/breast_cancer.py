@@ -1,4 +1,4 @@
-"""From a data frame to a checked model and its predictions: the German Breast Cancer Study Group."""
+"""From a frame to a checked model and its predictions: the German Breast Cancer Study Group."""
 
 import argparse
 from pathlib import Path

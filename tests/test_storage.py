@@ -14,7 +14,10 @@ import jaxaft
 from tests.samples import StudentT, frame
 
 SAVED = Path(__file__).parent / "reference"
-TERMS = "bs(a, df=4) + poly(b, 2) + cr(c, df=3, constraints='center') + arm * scale(d) + C(band, contr.sum)"
+TERMS = (
+    "bs(a, df=4) + poly(b, 2) + cr(c, df=3, constraints='center')"
+    " + arm * scale(d) + C(band, contr.sum)"
+)
 
 
 def study():

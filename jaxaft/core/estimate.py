@@ -105,7 +105,7 @@ def fit(
         finite &= jnp.isfinite(x_scale).all(axis=1)
     valid = ((weights == 0) | (finite & (weights > 0) & jnp.isfinite(weights))).all()
     if scale is not None:
-        valid &= (scale > 0) & jnp.isfinite(scale)
+        valid &= jnp.greater(scale, 0) & jnp.isfinite(scale)
     # A copy of a good row keeps NaN out of the matrix products, and a constant column constant.
     source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
     rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
@@ -128,7 +128,8 @@ def estimate(
     max_iterations: ArrayLike = MAX_ITERATIONS,
 ) -> tuple[Estimate, Array]:
     """`fit` on prepared data; and its θ."""
-    coordinates, at = problem.coordinates, partial(expand, problem, dist, weights)
+    coordinates = problem.coordinates
+    at: Callable[[Array], Expansion] = partial(expand, problem, dist, weights)
     free, start = coordinates.free, coordinates.start
     if mask is not None:
         in_model = jnp.pad(mask, (0, len(free) - len(mask)), constant_values=True)

@@ -41,7 +41,7 @@ class Law(ABC):
     def log_mgf(self, s: Array) -> Array:
         """log E exp(sW) for s > 0; infinite where that does not exist."""
         # The farthest point at which the density can still be computed shows how fast it falls.
-        decay = jnp.inf
+        decay = jnp.asarray(jnp.inf, s.dtype)
         for far in (20.0, 80.0, 600.0, 1e6):
             slope = derivative(self.log_pdf)(jnp.asarray(far, s.dtype))
             decay = jnp.where(jnp.isfinite(slope), -slope, decay)

@@ -28,6 +28,8 @@ class Quantity(NamedTuple):
     """A faster way to the quantity itself."""
     nodes: int = 1
     """How many values it computes per cell."""
+    bounds: Callable[[Array, Any], tuple[Any, Any]] = lambda point, given: (None, None)
+    """What the quantity cannot pass, and so neither may its limits."""
 
     def estimate(self, dist: Distribution, at: Predictors, point: Array, given: Any) -> Array:
         if self.direct is not None:
@@ -43,7 +45,9 @@ class Quantity(NamedTuple):
         def along(direction: Array) -> tuple[Array, Array]:
             tangent = [jnp.full_like(leaf, direction[i]) for i, leaf in enumerate(leaves)]
             return jax.jvp(
-                lambda at: self.link(dist, at, point, given), (at,), (structure.unflatten(tangent),)
+                lambda at: self.link(dist, at, point, given),
+                (at,),
+                (jax.tree.unflatten(structure, tangent),),
             )
 
         linked, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(leaves)))
@@ -51,10 +55,11 @@ class Quantity(NamedTuple):
         variance = sum(slopes[a] * covariance[:, a, b, None] * slopes[b] for a, b in pairs)
         margin = jnp.where(linked == -jnp.inf, 0, jnp.sqrt(jnp.maximum(variance, 0)))
         ends = self.inverse(linked - margin), self.inverse(linked + margin)
-        infinite = linked == jnp.inf
-        return jnp.where(infinite, jnp.nan, jnp.minimum(*ends)), jnp.where(
-            infinite, jnp.inf, jnp.maximum(*ends)
+        lower, upper = jnp.clip(
+            jnp.stack([jnp.minimum(*ends), jnp.maximum(*ends)]), *self.bounds(point, given)
         )
+        infinite = linked == jnp.inf
+        return jnp.where(infinite, jnp.nan, lower), jnp.where(infinite, jnp.inf, upper)
 
 
 def _log(time: Array) -> Array:
@@ -120,7 +125,9 @@ def _log_remaining_life(dist: Distribution, at: Predictors, point: Array, given:
 SURVIVAL = Quantity(_log_cumulative_hazard, lambda linked: jnp.exp(-jnp.exp(linked)), _survival)
 CUMULATIVE_HAZARD = Quantity(_log_cumulative_hazard, direct=_cumulative_hazard)
 HAZARD = Quantity(_log_hazard)
-QUANTILE = Quantity(_log_quantile, nodes=4)
+QUANTILE = Quantity(_log_quantile, nodes=4, bounds=lambda _, given: (given, None))
 MEAN = Quantity(_log_mean, nodes=16)
-RESTRICTED_MEAN = Quantity(_log_restricted_mean, nodes=TILTED_NODES)
+RESTRICTED_MEAN = Quantity(
+    _log_restricted_mean, nodes=TILTED_NODES, bounds=lambda horizon, _: (None, horizon)
+)
 REMAINING_LIFE = Quantity(_log_remaining_life, nodes=TILTED_NODES)

@@ -15,7 +15,7 @@ def scores(dist: Distribution, y: Response, at: Predictors) -> Array:
 
     def shifted(shifts: Array) -> Array:
         leaves, structure = jax.tree.flatten(at)
-        moved = structure.unflatten([leaf + shifts[i] for i, leaf in enumerate(leaves)])
+        moved = jax.tree.unflatten(structure, [leaf + shifts[i] for i, leaf in enumerate(leaves)])
         return row_terms(dist, y, jnp.ones_like(y.log_time), moved)
 
     return jax.jacfwd(shifted)(jnp.zeros(len(jax.tree.leaves(at)), y.log_time.dtype))

@@ -46,7 +46,8 @@ def plain(name: str, column: pd.Series, labels: pd.Index, *, finite: bool = True
         categorical = pd.Categorical(column).remove_unused_categories()
         _check_spellings(name, categorical.categories)
         # Levels such as pd.cut's intervals become their text, which a file can hold.
-        return categorical.rename_categories(lambda v: v if isinstance(v, str | Real) else str(v))
+        levels = [v if isinstance(v, str | Real) else str(v) for v in categorical.categories]
+        return pd.Categorical.from_codes(categorical.codes, pd.Index(levels), categorical.ordered)
     if column.dtype.kind == "m":
         return column.to_numpy() / np.timedelta64(1, "D")
     if isinstance(column.dtype, pd.DatetimeTZDtype):

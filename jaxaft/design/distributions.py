@@ -1,5 +1,6 @@
 """Distributions by name, and checks on those that users write."""
 
+from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -33,7 +34,8 @@ def find_distribution(dist: Any) -> core.Distribution:
             f"Unknown distribution {dist!r}. The choices are {messages.listing(BY_NAME)}, "
             "or an object such as jaxaft.core.Custom(log_density, log_survival)."
         )
-    distribution = as_distribution(dist)
+    # Compiled code is kept by identity, and would not see a later change to a mutable object.
+    distribution = as_distribution(dist if isinstance(dist, core.Distribution) else copy(dist))
     if isinstance(distribution, core.Custom):
         _check_custom(distribution)
     return distribution

@@ -173,8 +173,8 @@ class Interpreter:
         args = [self._value(argument) for argument in node.args]
         options = {str(option.arg): self._value(option.value) for option in node.keywords}
         # These would have a function write into a column, or reach formulaic's internals.
-        writes = {"out", "inplace", "overwrite_input"} & set(options)
-        writes = writes or (name in _UFUNCS and (options or len(args) != _UFUNCS[name].nin))
+        writes = not {"out", "inplace", "overwrite_input"}.isdisjoint(options)
+        writes |= name in _UFUNCS and bool(options or len(args) != _UFUNCS[name].nin)
         if writes or any(option.startswith("_") for option in options):
             raise ValueError(f"{name}() does not take those arguments.")
 

@@ -113,7 +113,8 @@ def _is_call(factor: str, function: str) -> bool:
 
 def _extract(terms: Terms, function: str, names: Names) -> tuple[Terms, tuple[str, ...]]:
     """The other terms, and the arguments of those that call this function."""
-    others, arguments = [], []
+    others: list[tuple[str, ...]] = []
+    arguments: list[str] = []
     for term in terms:
         if not any(_is_call(factor, function) for factor in term):
             others.append(term)

@@ -14,7 +14,7 @@ _FORMS = (
     "Write Surv(time, event), Surv(entry, time, event) for delayed entry, "
     "Surv(lower, upper, type='interval2') for intervals, or a bare column if nothing is censored."
 )
-_ROLES = {
+_ROLES: dict[str, dict[int, tuple[str, ...]]] = {
     "right": {1: ("time",), 2: ("time", "event"), 3: ("entry", "time", "event")},
     "counting": {3: ("entry", "time", "event")},
     "left": {2: ("time", "event")},
@@ -85,7 +85,7 @@ class Surv:
 
     def with_data(self, data: Data) -> tuple[str, pd.DataFrame]:
         """The formula and frame that mean the same."""
-        table = Table(data)
+        table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
         columns: dict[str, Any] = {name: table.column(name).array for name in table.names}
         for role, values in self._arrays.items():
             if role in columns:

@@ -23,8 +23,8 @@ class Table:
             is_one_row = all(np.ndim(column) == 0 for column in data.values())
             data = pd.DataFrame([data] if is_one_row else dict(data))
         elif isinstance(data, list) or hasattr(data, "__array_namespace__"):
-            matrix = np.asarray(data)
-            data = pd.DataFrame(matrix, copy=False).add_prefix("" if matrix.dtype.names else "x")
+            data = pd.DataFrame(data if isinstance(data, list) else np.asanyarray(data), copy=False)
+            data = data.add_prefix("x") if isinstance(data.columns, pd.RangeIndex) else data
         if not isinstance(data, pd.DataFrame):
             data = nw.from_native(data, eager_only=True, pass_through=True)
             if not isinstance(data, nw.DataFrame):

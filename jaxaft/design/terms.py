@@ -170,7 +170,7 @@ def _assemble(
         is_column = type(value) in (np.ndarray, pd.Series)
         if is_column and value.dtype.kind in "biuf" and uses[factor] == 1:
             blocks[factor,] = {factor: np.asarray(value)}
-    levels = {}
+    levels: dict[str, list[Any]] = {}
     if rest := [term for term in formula if term not in blocks]:
         coded, levels = _encode([CONSTANT] * (CONSTANT in formula) + rest, values, frame)
         blocks |= coded

@@ -43,7 +43,7 @@ def survival(groups: dict[str, Comparison], dist: str, estimator: str, ax: Axes 
 def probability(groups: dict[str, Comparison], dist: str, ax: Axes | None) -> Figure:
     ax, entries = ax or _new_axes(), []
     for index, (label, group) in enumerate(groups.items()):
-        style = line_style(index) | {
+        style: dict[str, Any] = line_style(index) | {
             "linestyle": "none",
             "marker": "os^D"[index % 4],
             "markersize": 3.5,

@@ -50,7 +50,9 @@ def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) ->
     times, weights = design.arrays.take(rows).times, design.weights[rows]
     start = 0.0 if times.entry is None else times.entry.min()
     stop = max(times.lower.max(), times.upper_bounds[times.has_event].max(initial=0))
-    grid = np.linspace(start, stop, 200)
+    # Times are skewed, so half the points follow the data.
+    crowded = np.quantile(times.anchor, np.linspace(0, 1, 128))
+    grid = np.sort(np.r_[np.linspace(start, stop, 128), crowded])
     steps, observed = survival_curve(times, weights)
 
     if len(rows) > _AVERAGED_ROWS:

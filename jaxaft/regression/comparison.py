@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -49,7 +50,8 @@ def lr_test(first: "Fit", second: "Fit") -> LikelihoodRatio:
     for fit in (small, large):
         require_likelihood(fit._model, "drop1(test='wald') on the larger fit")
     a, b = small._rows, large._rows
-    if not all(map(np.array_equal, [*a.times, a.weights], [*b.times, b.weights])):
+    observed: list[list[Any]] = [[*a.times, a.weights], [*b.times, b.weights]]
+    if not all(map(np.array_equal, *observed)):
         raise ValueError(
             f"The fits are not on the same times and weights ({a.spec.rows:,} and {b.spec.rows:,} "
             "rows). If missing values dropped other rows, remove those from the data first."
@@ -109,7 +111,7 @@ def wald_each_term(fit: "Fit") -> pd.DataFrame:
         # Fewer clusters than columns leave the covariance singular.
         is_testable = np.isfinite(z).all() and np.linalg.matrix_rank(correlation, 1e-10) == len(z)
         statistic = z @ np.linalg.solve(correlation, z) if is_testable else np.nan
-        rows.append(_chi_squared(statistic, len(columns)))
+        rows.append(_chi_squared(float(statistic), len(columns)))
     return _by_term(model, rows)
 
 
@@ -137,8 +139,7 @@ def _why_not_nested(small: "Fit", large: "Fit") -> str | None:
     is_case = isinstance(small.dist, _INSIDE.get(type(large.dist), ()))
     # Where a gamma's scale varies its Q does too, and the generalised gamma has one Q.
     is_case &= not (isinstance(small.dist, core.Gamma) and a.x_scale is not None)
-    is_same = type(small.dist) is type(large.dist) and small.dist.name == large.dist.name
-    if not (is_same or is_case):
+    if not (is_case or _is_same(small.dist, large.dist)):
         return f"{small.dist.name!r} is not a case of {large.dist.name!r}"
     if small.df == large.df:
         return "they have the same number of parameters"
@@ -153,6 +154,13 @@ def _why_not_nested(small: "Fit", large: "Fit") -> str | None:
     if large._model.fixed_scale not in (None, small._model.fixed_scale) or not _spans(*scales):
         return "the larger one's scale cannot take the form of the smaller's"
     return None
+
+
+def _is_same(a: core.Distribution, b: core.Distribution) -> bool:
+    if isinstance(a, core.Custom) and isinstance(b, core.Custom):
+        z = jnp.linspace(-3, 3, 8)
+        return bool(jnp.array_equal(a.log_pdf(z), b.log_pdf(z)))
+    return a == b
 
 
 def _spans(basis: Floats, columns: Floats) -> bool:

@@ -97,8 +97,7 @@ class Model:
 
     def is_determined(self, covariates: Covariates) -> NDArray[np.bool_]:
         """Which rows' predictors the fitted data determine."""
-        determined = np.ones(len(covariates.x), bool)
-        if self.undetermined.size:
-            change = sum(a @ self.undetermined[part] for a, part in self.designs(covariates))
-            determined = (np.abs(change) < 1e-4).all(axis=1)
-        return determined
+        if not self.undetermined.size:
+            return np.ones(len(covariates.x), bool)
+        change = sum(a @ self.undetermined[part] for a, part in self.designs(covariates))
+        return np.abs(change).max(axis=1) < 1e-4

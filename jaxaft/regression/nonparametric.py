@@ -18,7 +18,7 @@ def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:
     first = np.searchsorted(grid, times.lower, side="right") - times.exact
     last = np.searchsorted(grid, times.upper_bounds)
 
-    def by_step(steps: np.ndarray, values: Floats) -> Floats:
+    def by_step(steps: np.ndarray, values: Floats) -> np.ndarray:
         return np.bincount(steps, values, len(grid) + 2)
 
     def from_each_step(values: Floats) -> Floats:
@@ -29,7 +29,7 @@ def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:
     )
     not_yet_entered = from_each_step(by_step(entered, weights)[1:])
 
-    def product_limit(events: Floats, leaving: Floats) -> Floats:
+    def product_limit(events: Floats, leaving: Floats) -> np.ndarray:
         at_risk = from_each_step(leaving) - not_yet_entered
         return np.cumprod(
             1 - np.clip(events[: len(grid)] / np.maximum(at_risk, 1e-300), 0, 1 - 1e-12)

@@ -168,7 +168,9 @@ _NO_POINT = _Points(np.ones(()), None)
 def _days(values: Any) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind in "mO" and pd.api.types.infer_dtype(array.ravel()).startswith("timedelta"):
-        return np.reshape(pd.to_timedelta(array.ravel()) / pd.Timedelta(days=1), array.shape)
+        return pd.to_timedelta(array.ravel()).to_numpy().reshape(array.shape) / np.timedelta64(
+            1, "D"
+        )
     return np.asarray(array, float) if array.dtype.kind in "iufO" else np.full(array.shape, -1.0)
 
 

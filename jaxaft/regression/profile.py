@@ -29,7 +29,7 @@ def profile_limits(
         fall = loglik - solve(arrays, design.weights, model.dist, model.spec.fixed_scale).loglik
         if np.isnan(fall):
             raise FloatingPointError
-        return float(np.sqrt(2 * max(fall, 0))) - margin
+        return float(np.sqrt(2 * max(float(fall), 0))) - margin
 
     limit, centre = model.limits.get(column), model.values[column]
     step = margin * np.sqrt(model.inverse_information[column, column])
@@ -43,7 +43,7 @@ def profile_limits(
         )
         centre += np.sign(limit) * 20 * step
     search = partial(_crossing, excess, centre, name=model.names[column])
-    return [limit if limit == side * np.inf else search(side * step) for side in (-1, 1)]  # type: ignore[misc]
+    return [limit if limit == side * np.inf else search(side * step) for side in (-1, 1)]
 
 
 def _crossing(excess: Callable[[float], float], inside: float, step: float, name: str) -> float:

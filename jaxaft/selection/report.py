@@ -124,10 +124,7 @@ def _notes(sel: "Selection") -> Iterator[str]:
     if sel._max_terms is not None:
         yield f"No candidate has more than {messages.count(sel._max_terms, 'term')}."
     if not sel._is_concave:
-        yield (
-            "This likelihood can have several maxima, so the result rests on local maxima. A model "
-            "that a smaller one fitted better than was not used to rule any out."
-        )
+        yield "This likelihood can have several maxima, so the result rests on local maxima."
     if sel._spec.clusters:
         yield "The losses treat the rows as independent. The bootstrap draws whole clusters."
     for part in filter(None, (sel._original, sel._resampled)):

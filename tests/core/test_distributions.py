@@ -63,8 +63,10 @@ def test_every_kind_of_censoring_with_delayed_entry_is_scipys(name):
     entry = np.where(lower > 0, lower, upper) * np.resize([0, 0.5], 60)
     params = core.Params(np.array([1.0, 0.5, -0.3, 0.1]), np.log(0.8), shape)
     unit = np.exp(x @ params.coef)
-    chance = law.sf(np.maximum(lower, entry) / unit) - law.sf(upper / unit)
-    terms = np.where(lower == upper, law.pdf(upper / unit) / unit, chance) / law.sf(entry / unit)
+    a, b = np.maximum(lower, entry) / unit, upper / unit
+    chance = np.where(a > 1, law.sf(a) - law.sf(b), law.cdf(b) - law.cdf(a))
+    chance[lower == upper] = law.pdf(b[lower == upper]) / unit[lower == upper]
+    terms = chance / law.sf(entry / unit)
     y = core.interval_censored(lower, upper, entry=entry)
     value, gradient = jax.jit(jax.value_and_grad(core.loglik), static_argnames="dist")(
         params, x, y, dist=dist
@@ -84,15 +86,16 @@ def test_a_narrow_or_remote_interval_loses_no_digits(name):
         params = core.Params(location[None], np.log(0.8), shape)
         return core.loglik(params, np.ones((1, 1)), core.interval_censored(lower, upper), dist=dist)
 
+    def relative_density(share, z, gap):
+        return np.exp(log_pdf(z + gap * share) - log_pdf(z))
+
     derivatives = jax.jit(lambda *a: (jax.jacfwd(loglik)(*a), jax.jacfwd(jax.jacfwd(loglik))(*a)))
     for z in (-9.0, -0.001, 2.0, 6.0):
         for width in (1e-12, 1e-7, 0.003, 0.005, 0.1):
             lower = np.array([np.exp(0.8 * z)])
             upper = lower * (1 + width)
             gap, peak = np.log1p((upper - lower) / lower).item() / 0.8, log_pdf(z)
-            area = integrate.quad(
-                lambda u: np.exp(log_pdf(z + gap * u) - peak), 0, 1, epsrel=1e-13
-            )[0]  # noqa: B023
+            area = integrate.quad(relative_density, 0, 1, (z, gap), epsrel=1e-13)[0]
             assert_allclose(loglik(0.0, lower, upper), peak + np.log(gap * area), rtol=1e-10)
             if width == 1e-12:
                 exact = derivatives(0.0, lower, lower)

@@ -126,6 +126,12 @@ def test_a_custom_distribution_equals_the_built_in_one():
         jaxaft.fit(FORMULA, frame(), dist=jaxaft.core.Custom(np.negative, np.exp))
 
 
+def test_limits_stay_within_what_is_possible():
+    fit = jaxaft.fit(FORMULA, frame(12))
+    assert (fit.predict_restricted_mean(NEW, 0.05, level=0.9999).upper == 0.05).any()
+    assert (fit.predict_quantile(NEW, 0.01, given=5, level=0.9999).lower == 5).any()
+
+
 def test_time_zero_and_a_tiny_scale():
     fit = fitted("weibull")
     assert_array_equal(fit.predict_survival(NEW, 0, level=0.95), 1)
