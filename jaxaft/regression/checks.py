@@ -56,18 +56,22 @@ def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) ->
     steps, observed = survival_curve(times, weights)
 
     if len(rows) > _AVERAGED_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _AVERAGED_ROWS, p=weights / weights.sum())
+        # Evenly spaced by their fitted times, so that the mean has little error.
+        order = np.argsort(model.predictors(design.arrays.take(rows).covariates).location)
+        marks = (np.arange(_AVERAGED_ROWS) + 0.5) * weights.sum() / _AVERAGED_ROWS
+        rows = rows[order[np.searchsorted(np.cumsum(weights[order]), marks)]]
         weights = np.ones(len(rows))
-    sample = design.arrays.take(rows)
-    (curves,) = evaluate(model, prediction.SURVIVAL, sample.covariates, grid)
-    curves[separated[rows]] = ~sample.times.has_event[separated[rows], None] | (grid == 0)
-    if sample.times.entry is not None:
-        # A row that entered late also stands for those like it that did not live to enter.
-        at_entry = [np.interp(a, grid, c) for a, c in zip(sample.times.entry, curves, strict=True)]
-        weights = weights / np.maximum(at_entry, 1e-300)
-    fitted = weights @ curves
+    covariates, sample = design.arrays.take(rows)
+    entry = np.zeros(len(rows)) if sample.entry is None else sample.entry
+    entry = np.where(entry == entry.min(), start, entry)
+    (curves,) = evaluate(model, prediction.SURVIVAL, covariates, grid, entry)
+    curves[separated[rows]] = ~sample.has_event[separated[rows], None] | (grid == 0)
+    # As in Kaplan and Meier's curve, each step counts the rows that have entered by then.
+    entered = weights[:, None] * (entry[:, None] <= grid[:-1])
+    before, after = ((entered * part).sum(axis=0) for part in (curves[:, :-1], curves[:, 1:]))
+    fitted = np.r_[1, np.cumprod(after / np.maximum(before, 1e-300))]
     steps, observed = np.r_[start, steps, stop], np.r_[1, observed]
-    return plots.Comparison((steps, np.r_[observed, observed[-1]]), (grid, fitted / fitted[0]))
+    return plots.Comparison((steps, np.r_[observed, observed[-1]]), (grid, fitted))
 
 
 def probability(

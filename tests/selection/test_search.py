@@ -213,17 +213,11 @@ def test_a_parent_stuck_at_a_poor_maximum_is_fitted_again(monkeypatch):
 
     def stuck_once(self, table, replicate, terms, *rest):
         fits = yield from fit(self, table, replicate, terms, *rest)
-        poor = (
-            3.0
-            * (terms.sum(axis=1) >= 5)
-            * [stuck(*key) for key in zip(replicate, terms, strict=True)]
-        )
+        poor = np.zeros(len(terms))
+        for row in np.flatnonzero(terms.all(axis=1)):
+            seen[replicate[row]] += 1
+            poor[row] = 3 * (seen[replicate[row]] == 1)
         return fits._replace(loss=fits.loss + poor, bound=fits.bound + poor)
-
-    def stuck(replicate, terms):
-        key = replicate, terms.tobytes()
-        seen[key] += 1
-        return seen[key] == 1 and terms[:2].all()
 
     seen = Counter()
     monkeypatch.setattr(Fitter, "fit", stuck_once)
