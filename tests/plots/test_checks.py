@@ -39,7 +39,9 @@ def test_the_true_model_lies_on_its_checks(kind):
         data = data.assign(entry=rng.uniform(-1, 3, 4000).clip(0)).query("entry < time")
         fit = jaxaft.fit("Surv(entry, time, event) ~ a + b", data)
     observed, fitted = (line.get_data() for line in fit.plot("survival").axes[0].lines)
-    assert np.mean(np.abs(np.interp(observed[0], *fitted) - observed[1])) < 0.02
+    # Turnbull's error falls as the cube root of n, and Kaplan and Meier's as the square root.
+    noise = 4000 ** (-1 / 3) / 2 if kind == "intervals" else 4000**-0.5
+    assert np.mean(np.abs(np.interp(observed[0], *fitted) - observed[1])) < noise
     expected, residual = fit.plot("probability").axes[0].lines[0].get_data()
     assert np.median(np.abs(expected - residual)) < 0.1
 
