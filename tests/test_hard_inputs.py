@@ -1,5 +1,7 @@
 """Inputs that trip survival software, through `fit` and `select` alike."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,10 +16,12 @@ INTERVALS = "Surv(lower, upper, type='interval2') ~ ."
 
 
 def by_select(formula, data, **options):
-    """The full model, after checking that the search gave it the same likelihood."""
+    """The full model, after checking that the search gave it the same likelihood and notes."""
     sel = jaxaft.select(formula, data, **options)
     fit = sel.refit(sel.terms)
     assert_allclose(sel.best_by_size["loss"].iloc[-1], -2 * fit.loglik, rtol=1e-9, atol=1e-5)
+    for phrase in re.findall(r"where \w+ is '\w+'|(?<=NaN: )'\w+'", " ".join(fit.notes)):
+        assert phrase in " ".join(sel.notes)
     return fit
 
 

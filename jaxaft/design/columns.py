@@ -1,6 +1,7 @@
 """Reads the columns that a formula uses, and refuses those that would be misread."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from numbers import Real
 from typing import Any
@@ -142,14 +143,20 @@ def check_not_numbers(name: str, column: pd.Series, labels: pd.Index) -> None:
     )
 
 
+def _spelling(level: str) -> str:
+    """What is left without case, stray spaces, invisible characters and a final full stop."""
+    words = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+    return "".join(filter(str.isprintable, words)).removesuffix(".")
+
+
 def _check_spellings(name: str, levels: Any) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[" ".join(level.split()).casefold()].append(level)
+            spellings[_spelling(level)].append(level)
     if clashes := [level for group in spellings.values() if len(group) > 1 for level in group]:
         raise ValueError(
-            f"{name!r} has levels that differ only in case or spaces: "
+            f"{name!r} has levels that differ only in case, spaces or how they were typed: "
             f"{messages.listing(clashes)}. Merge them, for instance with "
             ".str.strip().str.lower(), or rename them if they really differ."
         )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxaft.design import Times
+from jaxaft.design import Design, Times
 
 _ZERO = 1e-9
 
@@ -68,6 +68,16 @@ def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
         )
     }
     return Divergence(rows, limits)
+
+
+def describe_separated(design: Design, separated: NDArray[np.bool_]) -> str:
+    left = separated & design.times.has_event
+    sides = (
+        ("there are no events {}, so the fitted times there are infinite", separated & ~left),
+        ("every time is left-censored {}, so the fitted times there are 0", left),
+    )
+    text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
+    return text[0].upper() + text[1:]
 
 
 def _null_space(matrix: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from jaxaft import core
 from jaxaft.core import Status
 from jaxaft.design import Design, messages
 from jaxaft.regression import residuals
-from jaxaft.regression.divergence import find_divergence
+from jaxaft.regression.divergence import describe_separated, find_divergence
 from jaxaft.regression.errors import FitError
 from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.solver import solve
@@ -68,7 +68,7 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
         )
     if diverging:
         problems.append(
-            f"{_describe_separated(design, separated)} and there is no finite estimate for "
+            f"{describe_separated(design, separated)} and there is no finite estimate for "
             f"{messages.listing(model.names[diverging], most=20)}. The other estimates stand. "
             "Merge the level with another, or leave the term out."
         )
@@ -116,16 +116,6 @@ def _explain_failure(design: Design, estimate: core.Estimate) -> str:
     else:
         cause = "the times do not determine the scale, as when all rows are inspected at one time"
     return f"There is no finite estimate: {cause}. {remedy}"
-
-
-def _describe_separated(design: Design, separated: NDArray[np.bool_]) -> str:
-    left = separated & design.times.has_event
-    sides = (
-        ("there are no events {}, so the fitted times there are infinite", separated & ~left),
-        ("every time is left-censored {}, so the fitted times there are 0", left),
-    )
-    text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
-    return text[0].upper() + text[1:]
 
 
 def _held(estimate: core.Estimate, design: Design) -> list[int]:

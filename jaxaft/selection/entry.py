@@ -25,6 +25,7 @@ from jaxaft.regression import FitError, FitWarning
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
+from jaxaft.selection.flaws import describe_flaws
 from jaxaft.selection.frontier import Frontier
 from jaxaft.selection.leaders import Leaders
 from jaxaft.selection.result import Selection
@@ -136,6 +137,7 @@ def select(
         k_best=k_best,
         candidates=candidates.count,
         fits=bar.fits,
+        notes=(*spec.notes, *describe_flaws(design)),
         _spec=spec,
         _design=design,
         _is_concave=fitter.is_concave,

@@ -118,7 +118,7 @@ def _stable_models(sel: "Selection") -> Iterator[str]:
 
 
 def _notes(sel: "Selection") -> Iterator[str]:
-    yield from sel._spec.notes
+    yield from sel.notes
     if sel._kept.any():
         yield f"Every candidate holds {messages.join(list(compress(sel.terms, sel._kept)))}."
     if sel._max_terms is not None:

@@ -27,7 +27,7 @@ Model = tuple[str, ...]
 _PLOTTED_PROBABILITY = 0.04
 _PLOTTED_LAMBDAS = 600
 _SAVED = (
-    *("lambda_max", "k_best", "candidates", "fits"),
+    *("lambda_max", "k_best", "candidates", "fits", "notes"),
     *("_is_concave", "_reach", "_kept", "_max_terms", "_seed"),
 )
 
@@ -47,6 +47,8 @@ class Selection:
         How many models the search covered.
     fits : int
         How many it had to fit or bound, over the data and all resamples.
+    notes : tuple of str
+        How the data were read, and any aliased columns or levels without events.
     """
 
     dist: core.Distribution
@@ -54,6 +56,7 @@ class Selection:
     k_best: int
     candidates: int
     fits: int
+    notes: tuple[str, ...]
     _spec: Specification
     _design: Design | None
     _is_concave: bool

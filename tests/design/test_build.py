@@ -38,6 +38,8 @@ def cycled(*values):
         (with_cells("a", ["n/a", "<0.1"]), "'a' holds .* 'n/a' and '<0.1' in rows 100 and 101"),
         (frame().assign(id=[f"P{i}" for i in range(60)]), "'id' is text .* like an identifier"),
         (frame().assign(sex=cycled("Male", "male", "Male ", "F")), "'Male', 'male' and 'Male '"),
+        (frame().assign(town=cycled("Orléans", "Orle\u0301ans", "Nice", "Nice.")), "and 'Nice.'"),
+        (frame().assign(arm=cycled("A", "Ａ", "B", "B\u200b")), "'A', 'Ａ', 'B' and 'B"),
         (frame().assign(seen=pd.Timestamp("2020-01-01")), "'seen' holds dates"),
         (frame().rename(columns={"b": "a"}), "more than one column named 'a'"),
         (frame().assign(a=np.nan), r"Each of the 60 rows has a missing value, in a \(60\)"),
