@@ -2,10 +2,18 @@
 
 from jaxaft.batching.blocks import block_at, in_parallel, map_rows
 from jaxaft.batching.jobs import Batch, Job, run_jobs
-from jaxaft.batching.layout import Layout, choose_layout, pad, padded_rows, power_of_two
+from jaxaft.batching.layout import (
+    QUICK_COMPILE,
+    Layout,
+    choose_layout,
+    pad,
+    padded_rows,
+    power_of_two,
+)
 from jaxaft.batching.progress import Progress
 
 __all__ = [
+    "QUICK_COMPILE",
     "Batch",
     "Job",
     "Layout",

@@ -11,6 +11,8 @@ _CPU_TILE_BYTES = 2**19
 _CPU_TILES_PER_CALL = 16
 _CPU_CALL_BYTES = 2**22
 _ACCELERATOR_TILE_BYTES = 2**27
+QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+"""Compiler options for one-off work. They halve the wait on JAX 0.10, but slow a tile down."""
 
 
 class Layout(NamedTuple):

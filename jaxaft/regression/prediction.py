@@ -220,7 +220,7 @@ def evaluate(
     return [values[:, : len(points)] for values in results]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=batching.QUICK_COMPILE)
 def _evaluate(quantity: Quantity, dist: core.Distribution, points: Array, rows: Any) -> list[Array]:
     at, given = jax.tree.map(lambda leaf: leaf[:, None] if leaf.ndim else leaf, rows[:2])
     results = [quantity.estimate(dist, at, points, given)]

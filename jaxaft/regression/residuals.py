@@ -24,7 +24,7 @@ _KINDS: dict[str, _RowFunction] = {
 }
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=batching.QUICK_COMPILE)
 def _evaluate(
     function: _RowFunction, dist: core.Distribution, rows: tuple[Times, Predictors]
 ) -> Array:

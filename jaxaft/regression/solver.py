@@ -42,7 +42,7 @@ def solve(
     )
 
 
-@partial(jax.jit, static_argnames="dist")
+@partial(jax.jit, static_argnames="dist", compiler_options=batching.QUICK_COMPILE)
 def _solve_at_once(
     arrays: Arrays, weights: Array, dist: core.Distribution, scale: float
 ) -> large.Pilot:
