@@ -100,11 +100,12 @@ def probability(
     residuals = Times(to_residual(lower), exact, to_residual(upper), to_residual(entry))  # type: ignore[arg-type]
     steps, after = survival_curve(residuals, design.weights[rows])
     before = np.r_[1, after[:-1]]
-    # Turnbull's iterations leave traces of mass where the curve is really flat.
-    falls = np.flatnonzero(before - after > 0.01 / max(len(rows), 1))
+    # Chosen by probability, since Turnbull's iterations leave traces of mass on flat stretches.
+    marks = np.linspace(0.5, len(rows) - 0.5, _PLOTTED_POINTS) / max(len(rows), 1)
+    falls = np.unique(np.searchsorted(1 - after, marks))
+    falls = falls[falls < len(steps)]
     if len(falls) == 0:
         return plots.Comparison((steps[:0], steps[:0]))
-    falls = falls[np.unique(np.linspace(0, len(falls) - 1, _PLOTTED_POINTS).astype(int))]
 
     # Any one row's quantiles give those of the error.
     one_row = design.arrays.take(rows[:1]).covariates

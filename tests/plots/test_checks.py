@@ -43,7 +43,8 @@ def test_the_true_model_lies_on_its_checks(kind):
     noise = 4000 ** (-1 / 3) / 2 if kind == "intervals" else 4000**-0.5
     assert np.mean(np.abs(np.interp(observed[0], *fitted) - observed[1])) < noise
     expected, residual = fit.plot("probability").axes[0].lines[0].get_data()
-    assert np.median(np.abs(expected - residual)) < 0.1
+    # A quantile's error is the curve's over the density, which is mostly above 1/4.
+    assert np.median(np.abs(expected - residual)) < 4 * noise
 
 
 def test_the_forest_shows_the_summarys_ratios_under_names_as_typed(tmp_path):
