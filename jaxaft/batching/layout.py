@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CPU_TILE_BYTES = 2**19
-_CPU_TILES_PER_CALL = 16
-_CPU_CALL_BYTES = 2**22
+_CPU_CALL_PROBLEMS = 2**11
+_CPU_CALL_BYTES = 2**24
 _ACCELERATOR_TILE_BYTES = 2**27
 QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """Compiler options for one-off work. They halve the wait on JAX 0.10, but slow a tile down."""
@@ -47,8 +47,7 @@ def choose_layout(bytes_per_problem: int) -> Layout:
     least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 32)
     tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 128)
     # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
-    tiles = power_of_two(_CPU_CALL_BYTES / (tile * bytes_per_problem), 1, _CPU_TILES_PER_CALL)
-    return Layout(tile, tile * tiles)
+    return Layout(tile, power_of_two(_CPU_CALL_BYTES / bytes_per_problem, tile, _CPU_CALL_PROBLEMS))
 
 
 def padded_rows(rows: int, sizes_per_doubling: int) -> int:

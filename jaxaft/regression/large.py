@@ -1,7 +1,7 @@
 """Fits many rows by driving Newton's steps from the host, with blocks of rows on all cores.
 
 A sample gives the start. After a pass over all the rows it also supplies the terms beyond the
-second order, so two passes are usually enough. No compiled shape depends on the number of rows.
+second order, so a few passes are enough. No compiled shape depends on the number of rows.
 """
 
 from dataclasses import replace
@@ -41,7 +41,7 @@ class Pilot(NamedTuple):
 
 
 def pilot_sample(arrays: Arrays, weights: NDArray) -> _Weighted:
-    """It holds each column's extremes, at weight 0, so that its coordinates suit all the rows."""
+    """A sample that holds each column's extremes, so that its coordinates suit all the rows."""
     x, offset, x_scale = arrays.covariates
     time = arrays.times.anchor if offset is None else np.log(arrays.times.anchor) - offset
     columns = [*x.T, time, *(() if x_scale is None else x_scale.T)]

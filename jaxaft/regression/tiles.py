@@ -9,7 +9,7 @@ from jaxaft.core.problem import Problem, prepare
 from jaxaft.design import Arrays, Design
 
 
-@partial(jax.jit, static_argnames="dist")
+@partial(jax.jit, static_argnames="dist", compiler_options=batching.QUICK_COMPILE)
 def _prepare(arrays: Arrays, dist: core.Distribution, scale: float | None) -> Problem:
     return prepare(arrays.for_core(), dist, scale)
 

@@ -117,7 +117,7 @@ def select(
 
     lambda_max = 4 * math.log(max(spec.n, 2)) if lambda_max is None else float(lambda_max)
     reach = max(lambda_max, 2.0, math.log(spec.n))
-    group_size = _group_size(spec.rows, candidates)
+    group_size = _group_size(spec.rows, candidates, prune)
     leaders = Leaders(candidates, reach, k_best)
     with jax.enable_x64(True), batching.Progress(1 + resamples.count, progress) as bar:
         fitter = Fitter(design, distribution, candidates)
@@ -151,9 +151,9 @@ def select(
     )
 
 
-def _group_size(rows: int, candidates: Candidates) -> int:
+def _group_size(rows: int, candidates: Candidates, prune: bool) -> int:
     """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
-    to_fill = batching.power_of_two(2**14 / candidates.count, 128, 1024)
+    to_fill = batching.power_of_two(2**14 / candidates.count, 128 if prune else 64, 1024)
     per_replicate = 8 * (rows + 4 * candidates.full_size**2)
     return batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill)
 
