@@ -34,6 +34,11 @@ class Frame:
             for i in self.names.positions(text)
         }
 
+    def to_pandas(self) -> pd.DataFrame:
+        """All the columns under their own names and the caller's index. They are not copied."""
+        columns = {self.names.decode(name): values for name, values in self.columns.items()}
+        return pd.DataFrame(columns, self.labels, copy=False)
+
     def show(self, text: str) -> str:
         return repr(self.names.decode(text))
 

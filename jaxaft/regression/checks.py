@@ -23,13 +23,14 @@ def groups(design: Design, by: Any) -> dict[str, NDArray[np.intp]]:
     if by is None:
         return {"All rows": np.arange(design.spec.rows)}
     if isinstance(by, str):
-        columns = design.frame.used_by(" ".join(design.frame.columns))
+        columns = design.frame.to_pandas()
         if by not in columns:
             raise ValueError(
-                f"by={by!r} is not a column of the formula. {messages.suggestion(by, columns)} "
+                f"by={by!r} is not a column of the formula. "
+                f"{messages.suggestion(by, columns.columns)} "
                 "For any other column, pass its values."
             )
-        values = columns[by].rename(by)
+        values = columns[by]
     else:
         values = pd.Series(by)
         if len(values) not in (len(design.complete), design.spec.rows):
@@ -47,7 +48,7 @@ def groups(design: Design, by: Any) -> dict[str, NDArray[np.intp]]:
 
 def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) -> plots.Comparison:
     """A group's mean fitted curve, and its own curve, from its first entry."""
-    times, weights = design.arrays.take(rows).times, design.weights[rows]
+    (covariates, times), weights = design.arrays.take(rows), design.weights[rows]
     start = 0.0 if times.entry is None else times.entry.min()
     stop = max(times.lower.max(), times.upper_bounds[times.has_event].max(initial=0))
     # Times are skewed, so half the points follow the data.
@@ -57,15 +58,14 @@ def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) ->
 
     if len(rows) > _AVERAGED_ROWS:
         # Evenly spaced by their fitted times, so that the mean has little error.
-        order = np.argsort(model.predictors(design.arrays.take(rows).covariates).location)
+        order = np.argsort(model.predictors(covariates).location)
         marks = (np.arange(_AVERAGED_ROWS) + 0.5) * weights.sum() / _AVERAGED_ROWS
         rows = rows[order[np.searchsorted(np.cumsum(weights[order]), marks)]]
-        weights = np.ones(len(rows))
-    covariates, sample = design.arrays.take(rows)
-    entry = np.zeros(len(rows)) if sample.entry is None else sample.entry
+        (covariates, times), weights = design.arrays.take(rows), np.ones(len(rows))
+    entry = np.zeros(len(rows)) if times.entry is None else times.entry
     entry = np.where(entry == entry.min(), start, entry)
     (curves,) = evaluate(model, prediction.SURVIVAL, covariates, grid, entry)
-    curves[separated[rows]] = ~sample.has_event[separated[rows], None] | (grid == 0)
+    curves[separated[rows]] = ~times.has_event[separated[rows], None] | (grid == 0)
     # As in Kaplan and Meier's curve, each step counts the rows that have entered by then.
     entered = weights[:, None] * (entry[:, None] <= grid[:-1])
     before, after = ((entered * part).sum(axis=0) for part in (curves[:, :-1], curves[:, 1:]))

@@ -123,11 +123,8 @@ class Predictions:
         margin = None if level is None else normal_margin(level)
         covariates: Covariates | None
         if new is None:
-            frame = self._rows.frame
-            table = Table(
-                pd.DataFrame(frame.used_by(" ".join(frame.columns))).set_axis(frame.labels)
-            )
-            covariates, complete = self._rows.arrays.covariates, np.ones(frame.rows, bool)
+            table = Table(self._rows.frame.to_pandas())
+            covariates, complete = self._rows.arrays.covariates, np.ones(len(table.labels), bool)
         else:
             table = Table(new)
             covariates, complete = self._model.spec.read(table)
