@@ -1,6 +1,7 @@
 """Accelerated failure time survival models and exact model selection curves, in JAX."""
 
 from jaxaft import core
+from jaxaft.core import CurrentDuration, LengthBiased, SizeBiased
 from jaxaft.design import DataWarning, Surv
 from jaxaft.loading import load
 from jaxaft.regression import (
@@ -10,24 +11,30 @@ from jaxaft.regression import (
     FitWarning,
     Interval,
     LikelihoodRatio,
+    StationarityTest,
     Summary,
     compare_distributions,
     fit,
     lr_test,
+    stationarity_test,
 )
 from jaxaft.selection import Selection, select
 from jaxaft.storage import FileError
 
 __all__ = [
     "Bootstrap",
+    "CurrentDuration",
     "DataWarning",
     "FileError",
     "Fit",
     "FitError",
     "FitWarning",
     "Interval",
+    "LengthBiased",
     "LikelihoodRatio",
     "Selection",
+    "SizeBiased",
+    "StationarityTest",
     "Summary",
     "Surv",
     "compare_distributions",
@@ -36,4 +43,5 @@ __all__ = [
     "load",
     "lr_test",
     "select",
+    "stationarity_test",
 ]

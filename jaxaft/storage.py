@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 _DOCUMENT = "jaxaft.json"
 PathLike = str | os.PathLike[str]
 

@@ -10,10 +10,13 @@ from jaxaft.core.distributions import (
     LogNormal,
     Weibull,
 )
+from jaxaft.core.draws import Cohort, draw_cohort, draw_rows, draw_times
 from jaxaft.core.estimate import Estimate, fit
+from jaxaft.core.least_squares import LeastSquares, least_squares
 from jaxaft.core.likelihood import Params, loglik
 from jaxaft.core.resampling import bootstrap_weights
 from jaxaft.core.response import Response, interval_censored, right_censored
+from jaxaft.core.sampling import CurrentDuration, LengthBiased, SizeBiased
 from jaxaft.core.selection_curves import (
     TIE_TOLERANCE,
     Envelope,
@@ -26,6 +29,8 @@ from jaxaft.core.status import Status
 
 __all__ = [
     "TIE_TOLERANCE",
+    "Cohort",
+    "CurrentDuration",
     "Custom",
     "Distribution",
     "Envelope",
@@ -33,18 +38,25 @@ __all__ = [
     "Exponential",
     "Gamma",
     "GeneralisedGamma",
+    "LeastSquares",
+    "LengthBiased",
     "LogLogistic",
     "LogNormal",
     "Params",
     "Response",
+    "SizeBiased",
     "Status",
     "Weibull",
     "bootstrap_weights",
     "curves",
+    "draw_cohort",
+    "draw_rows",
+    "draw_times",
     "envelope",
     "fit",
     "interval_censored",
     "k_rank_curves",
+    "least_squares",
     "loglik",
     "ranks",
     "right_censored",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import erfc, gammaln, ndtri
@@ -19,6 +20,7 @@ from jaxaft.core.numerics import (
     safe_exponent,
     softplus,
 )
+from jaxaft.core.variates import log_gamma_over_mean
 
 
 class Distribution(ABC):
@@ -80,6 +82,9 @@ class Weibull(_OneLaw):
     def log_mgf(self, s: Array) -> Array:
         return gammaln(1 + s)
 
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        return log_gamma_over_mean(key, 1 + tilt) + jnp.log1p(tilt)
+
 
 @dataclass(frozen=True)
 class Exponential(Weibull):
@@ -121,6 +126,12 @@ class LogNormal(_OneLaw):
     def log_mgf(self, s: Array) -> Array:
         return s**2 / 2
 
+    def draw(self, key: Array, like: Array) -> Array:
+        return jax.random.normal(key, like.shape, like.dtype)
+
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        return tilt + self.draw(key, tilt)
+
 
 @dataclass(frozen=True)
 class LogLogistic(_OneLaw):
@@ -146,6 +157,11 @@ class LogLogistic(_OneLaw):
 
     def log_mgf(self, s: Array) -> Array:
         return jnp.where(s < 1, -jnp.log(jnp.sinc(s)), jnp.inf)
+
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        # A logistic value is the difference of two extreme values.
+        first, second = WEIBULL.draw_tilted(key, jnp.stack([tilt, -tilt]))
+        return first - second
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from jaxaft.core.problem import (
     with_precision,
 )
 from jaxaft.core.response import Response
+from jaxaft.core.sampling import Sampling
 from jaxaft.core.status import Status
 from jaxaft.core.tie import Tie
 
@@ -58,6 +59,8 @@ def fit(
     offset: ArrayLike | None = None,
     x_scale: ArrayLike | None = None,
     scale: ArrayLike | None = None,
+    sampling: Sampling | None = None,
+    reference: ArrayLike | None = None,
     max_iterations: ArrayLike = MAX_ITERATIONS,
 ) -> Estimate:
     """Maximise `loglik` by damped Newton steps, in the floating type of the data.
@@ -77,6 +80,8 @@ def fit(
         A design for log σ, with its own intercept column or with a column per stratum.
     scale : float, optional
         Fixes σ.
+    sampling, reference
+        As in `loglik`.
     max_iterations : int
 
     Examples
@@ -98,6 +103,7 @@ def fit(
     dtype = jnp.result_type(x, y.log_time, jnp.float32)
     weights = jnp.ones(len(x), dtype) if weights is None else jnp.asarray(weights, dtype)
     offset, x_scale = (None if a is None else jnp.asarray(a, dtype) for a in (offset, x_scale))
+    y = y.sampled(sampling, reference)
     rows = Rows(x.astype(dtype), y, offset, x_scale)
 
     finite = jnp.isfinite(rows.columns).all(axis=1)
@@ -110,7 +116,8 @@ def fit(
     source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
     rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
 
-    informative = (y.bounded_above & (weights > 0)).any()
+    # Under sampling, a censored time is unlikely if the mean is far above it.
+    informative = ((y.bounded_above | (y.sampling is not None)) & (y.in_sample(weights) > 0)).any()
     if y.width is not None:
         informative &= ((y.width >= 0) & (weights > 0)).any()
     budget = jnp.where(valid & informative, max_iterations, 0)
@@ -141,7 +148,8 @@ def estimate(
     if mask is not None:
         solution = tie.release(solution)
 
-    movement = jnp.where(weights > 0, jnp.abs(residuals(problem, solution.last.step)), 0).max()
+    moves = jnp.abs(residuals(problem, solution.last.step))
+    movement = jnp.where(problem.y.in_sample(weights) > 0, moves, 0).max()
     result = conclude(coordinates, dist, solution, movement)
     if mask is not None:
         # Undoing the centring leaves rounding error where a masked intercept is 0.

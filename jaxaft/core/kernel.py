@@ -14,12 +14,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.likelihood import row_loglik
+from jaxaft.core.law import Law
+from jaxaft.core.likelihood import find_balance, row_loglik
 from jaxaft.core.numerics import derivative
 from jaxaft.core.problem import Problem, shape_of, weighted_gram
+from jaxaft.core.reference import membership_by_chance
 
 _dot = partial(jnp.matmul, precision="highest")
 _Point = dict[str, Array]
+_Designs = dict[str, tuple[Array, int]]
+"""Each predictor's design, and the place in θ at which its coefficients start."""
 
 
 class Expansion(NamedTuple):
@@ -49,56 +53,116 @@ def rounding(value: Array, theta: Array, total_weight: Array) -> Array:
     return jnp.finfo(theta.dtype).eps * (16 * jnp.abs(value) + total_weight * jnp.abs(theta).sum())
 
 
-def is_concave(problem: Problem, dist: Distribution) -> bool:
+def has_concave_rows(problem: Problem, dist: Distribution) -> bool:
+    """Whether the likelihood is concave, but for any sampling."""
     return dist.concave and problem.y.delay is None and problem.scale_design is None
+
+
+def is_concave(problem: Problem, dist: Distribution) -> bool:
+    return has_concave_rows(problem, dist) and problem.y.sampling is None
+
+
+def is_sampled_linearly(problem: Problem) -> bool:
+    """Whether sampling adds a term that is linear in z, so that the mean row gives its sum."""
+    y = problem.y
+    is_power = y.sampling is not None and y.sampling.order is not None
+    return is_power and y.reference is None and problem.scale_design is None
 
 
 def expand(problem: Problem, dist: Distribution, weights: Array, theta: Array) -> Expansion:
     """Evaluate at θ."""
-    y, index, size = problem.y, problem.coordinates.precision_index, len(theta)
+    index, size = problem.coordinates.precision_index, len(theta)
     time_spread, sharpest = problem.coordinates.location.spread[-1], theta[index]
     ones = jnp.ones_like(problem.design[:, :1])
+    y = problem.y._replace(sampling=None) if is_sampled_linearly(problem) else problem.y
 
-    # Each predictor has a design, whose coefficients start at some place in θ.
     point, designs = {"z": residuals(problem, theta)}, {"z": (problem.design, 0)}
-    if dist.uses_scale or y.width is not None or y.delay is not None:
+    if dist.uses_scale or any(part is not None for part in (y.width, y.delay, y.sampling)):
         point["precision"], designs["precision"] = theta[index], (ones, index)
     if problem.scale_design is not None:
         gamma = theta[index + 1 :][: problem.scale_design.shape[1]]
         point["stretch"] = _dot(gamma, problem.scale_design.T)
         designs["stretch"] = problem.scale_design, index + 1
-        sharpest *= jnp.exp(-jnp.where(weights > 0, point["stretch"], jnp.inf).min())
+        stretch = jnp.where(y.in_sample(weights) > 0, point["stretch"], jnp.inf)
+        sharpest *= jnp.exp(-stretch.min())
     if dist.shape_limit is not None:
         point["angle"], designs["angle"] = theta[-1], (ones, size - 1)
     at_events = jnp.where(y.event, weights, 0)
 
-    def row(point: _Point) -> Array:
+    def model(point: _Point) -> tuple[Law, Array, Array]:
+        """The law, z and 1/σ."""
         shrink = jnp.exp(-point["stretch"]) if "stretch" in point else 1
         precision = point.get("precision", theta[index]) / time_spread * shrink
         law = dist.law(1 / precision, shape_of(dist, point.get("angle", theta[-1])))
-        term = row_loglik(law, y, weights, point["z"] * shrink, precision)
+        return law, point["z"] * shrink, precision
+
+    def row(point: _Point) -> Array:
+        law, z, precision = model(point)
+        term = row_loglik(law, y, weights, z, precision, point.get("balance"))
         return term - at_events * point["stretch"] if "stretch" in point else term
 
     def log_jacobian(precision: Array) -> Array:
         """What turns the events' densities of z into densities of time."""
         return at_events.sum() * jnp.log(precision / time_spread) - (at_events * y.log_time).sum()
 
+    if y.reference is None:
+        value, gradient, hessian = _contract(row, point, designs, size, problem)
+    else:
+        law, z, precision = model(point)
+        point["balance"] = find_balance(law, y, weights, z, precision)  # type: ignore[assignment]
+        designs["balance"] = ones, size
+        value, gradient, hessian = _contract(row, point, designs, size + 1, problem)
+        # The balance is at its best for each θ, which flattens the likelihood.
+        edge = hessian[-1]
+        gradient, hessian = gradient[:-1], (hessian - jnp.outer(edge, edge) / edge[-1])[:-1, :-1]
+        value -= membership_by_chance(y.reference, weights)
+
+    if is_sampled_linearly(problem):
+        count = total(weights)
+        mean_row = _dot(weights, problem.design) / jnp.maximum(count, jnp.finfo(count.dtype).tiny)
+        mean_log_time = _dot(weights, y.log_time) / count
+
+        def sampled(point: _Point) -> Array:
+            law, z, precision = model(point)
+            return count * problem.y.sampling.log_factor(law, mean_log_time, z, precision)  # type: ignore[union-attr]
+
+        point |= {"z": (mean_row * theta[: index + 1]).sum()[None], "precision": theta[index]}
+        designs = {"z": (mean_row[None], 0), "precision": (ones[:1], index)} | (
+            {"angle": (ones[:1], size - 1)} if "angle" in point else {}
+        )
+        added = _contract(sampled, point, designs, size)
+        value, gradient, hessian = map(jnp.add, (value, gradient, hessian), added)
+
+    is_precision = (jnp.arange(size) == index).astype(theta.dtype)
+    gradient += is_precision * derivative(log_jacobian)(theta[index])
+    hessian += jnp.diag(is_precision) * derivative(derivative(log_jacobian))(theta[index])
+    return Expansion(value + log_jacobian(theta[index]), gradient, -hessian, sharpest)
+
+
+def _contract(
+    row: Callable[[_Point], Array],
+    point: _Point,
+    designs: _Designs,
+    size: int,
+    problem: Problem | None = None,
+) -> tuple[Array, Array, Array]:
+    """The sum of the rows' terms, its gradient and its Hessian. A problem lends its pairs."""
+
     def place(block: Array, *starts: int) -> Array:
         edges = zip(starts, block.shape, strict=True)
         return jnp.pad(block, [(start, size - start - length) for start, length in edges])
 
-    is_precision = (jnp.arange(size) == index).astype(theta.dtype)
-    gradient = is_precision * derivative(log_jacobian)(theta[index])
-    hessian = jnp.diag(is_precision) * derivative(derivative(log_jacobian))(theta[index])
     terms, derivatives = _differentiate(row, point)
+    gradient, hessian = jnp.zeros(size, terms.dtype), jnp.zeros((size, size), terms.dtype)
     for (a, b), (first, second) in derivatives.items():
         (left, top), (right, side) = designs[a], designs[b]
-        block = weighted_gram(problem, second) if b == "z" else _dot(right.T * second, left)
+        has_pairs = b == "z" and problem is not None
+        block = weighted_gram(problem, second) if has_pairs else _dot(right.T * second, left)  # type: ignore[arg-type]
         block = place(block, side, top)
         hessian += block if a == b else block + block.T
         if a == b:
             gradient += place(_dot(first, left), top)
-    return Expansion(total(terms) + log_jacobian(theta[index]), gradient, -hessian, sharpest)
+    return total(terms), gradient, hessian
 
 
 def _differentiate(

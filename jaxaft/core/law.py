@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -47,3 +48,26 @@ class Law(ABC):
             decay = jnp.where(jnp.isfinite(slope), -slope, decay)
         value = log_tilted_integral(self.log_pdf, s, -jnp.inf, jnp.inf)
         return jnp.where(s < decay, value, jnp.inf)
+
+    def draw(self, key: Array, like: Array) -> Array:
+        """Values of W, in the shape and type of `like`."""
+        return self.inverse_log_sf(-_positive_exponential(key, like))
+
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        """A value for each tilt s, from the density proportional to exp(sw)·f(w)."""
+        target = self.log_mgf(tilt) - _positive_exponential(key, tilt)
+
+        def invert(tilt: Array, target: Array) -> Array:
+            return bisect(
+                lambda z: log_tilted_integral(self.log_pdf, tilt, z, jnp.inf) - target, tilt
+            )
+
+        # In batches, since each value holds all the rule's nodes.
+        flat = lax.map(lambda row: invert(*row), (tilt.ravel(), target.ravel()), batch_size=256)
+        return flat.reshape(tilt.shape)
+
+
+def _positive_exponential(key: Array, like: Array) -> Array:
+    """A draw of exactly 0 would be the end of the law's range."""
+    draws = jax.random.exponential(key, like.shape, like.dtype)
+    return jnp.maximum(draws, jnp.finfo(like.dtype).eps / 2)

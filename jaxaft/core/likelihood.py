@@ -1,16 +1,19 @@
 """The log-likelihood, written once for one row."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxaft.core import reference as two_samples
 from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
 from jaxaft.core.law import Law
 from jaxaft.core.numerics import log_complement
 from jaxaft.core.quadrature import gauss_legendre
 from jaxaft.core.response import Response
+from jaxaft.core.sampling import Sampling
 
 # Below this width in z, two nodes integrate the density to 10⁻¹³.
 _NARROW = 0.005
@@ -32,6 +35,25 @@ class Predictors(NamedTuple):
     log_scale: Array
     shape: Array | None = None
 
+    @classmethod
+    def of(
+        cls,
+        params: Params,
+        x: ArrayLike,
+        dist: Distribution,
+        offset: ArrayLike | None,
+        x_scale: ArrayLike | None,
+    ) -> Self:
+        if (params.shape is None) != (dist.shape_limit is None):
+            raise ValueError(f"Params needs a shape if and only if {dist.name!r} has one.")
+        linear = partial(jnp.matmul, precision="highest")
+        location = linear(x, params.coef) + (0 if offset is None else offset)
+        log_scale = params.log_scale if x_scale is None else linear(x_scale, params.log_scale)
+        if dist.fixed_scale is not None:
+            log_scale = jnp.log(dist.fixed_scale)
+        shape = None if params.shape is None else jnp.asarray(params.shape, location.dtype)
+        return cls(location, jnp.asarray(log_scale, location.dtype), shape)
+
     def standardise(self, log_time: Array) -> Array:
         return (log_time - self.location) * jnp.exp(-self.log_scale)
 
@@ -39,19 +61,28 @@ class Predictors(NamedTuple):
         return dist.law(jnp.exp(self.log_scale), self.shape)
 
 
-def row_loglik(law: Law, y: Response, weight: Array, z: Array, precision: Any = None) -> Array:
+def row_loglik(
+    law: Law, y: Response, weight: Array, z: Array, precision: Any = None, balance: Any = None
+) -> Array:
     """A row's weighted term in its residual z = (log t − μ)/σ, with the density that of z.
 
-    Intervals and delayed entry need `precision`, 1/σ, to place their other ends.
+    Intervals, delayed entry and sampling need `precision`, 1/σ. Reference rows need a `balance`.
     """
-    if y.width is None:
-        term = jnp.where(y.event, law.log_pdf(z), law.log_sf(z))
-    else:
-        term = jnp.where(y.event, law.log_pdf(z), _log_probability(law, z, y.width, precision))
+    # A reference row's time means nothing, and may lie where the density overflows.
+    own = y.in_sample(z)
+    censored = (
+        law.log_sf(own) if y.width is None else _log_probability(law, own, y.width, precision)
+    )
+    term = jnp.where(y.event, law.log_pdf(own), censored)
     if y.delay is not None:
         delayed = y.delay != jnp.inf
         at_entry = z - precision * jnp.where(delayed, y.delay, 0)
         term -= jnp.where(delayed, law.log_sf(at_entry), 0)
+    if y.sampling is not None:
+        log_chance = y.sampling.log_chance(law, y.log_time, z, precision)
+        term += y.sampling.log_weight(y.log_time) - log_chance
+        if y.reference is not None:
+            term = y.in_sample(term) + two_samples.membership(log_chance + balance, y.reference)
     # A row of weight 0 may overflow. Masking the result is enough in forward mode, and masking z
     # too would make XLA compute each exponential three times.
     return jnp.where(weight != 0, weight * term, 0)
@@ -79,11 +110,20 @@ def _log_probability(law: Law, z: Array, width: Array, precision: Array) -> Arra
     return jnp.where(is_interval, jnp.where(narrow, integrated, wide), one_sided)
 
 
+def find_balance(law: Law, y: Response, weights: Array, z: Array, precision: Array) -> Array | None:
+    """What `row_loglik` needs to know of all the rows, if some are a reference sample."""
+    if y.sampling is None or y.reference is None:
+        return None
+    log_chance = y.sampling.log_chance(law, y.log_time, z, precision)
+    return two_samples.balance(log_chance, y.reference, weights)
+
+
 def row_terms(dist: Distribution, y: Response, weight: Array, at: Predictors) -> Array:
     """Each row's weighted term on the time scale."""
-    z = at.standardise(y.log_time)
+    law, z, precision = at.law(dist), at.standardise(y.log_time), jnp.exp(-at.log_scale)
     log_jacobian = jnp.where(y.event, weight * -(at.log_scale + y.log_time), 0)
-    return row_loglik(at.law(dist), y, weight, z, jnp.exp(-at.log_scale)) + log_jacobian
+    balance = find_balance(law, y, weight, z, precision)
+    return row_loglik(law, y, weight, z, precision, balance) + log_jacobian
 
 
 def loglik(
@@ -95,6 +135,8 @@ def loglik(
     weights: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     x_scale: ArrayLike | None = None,
+    sampling: Sampling | None = None,
+    reference: ArrayLike | None = None,
 ) -> Float[Array, ""]:
     """The log-likelihood on the time scale, as R's survreg defines it.
 
@@ -114,6 +156,12 @@ def loglik(
     offset : (n,) array, optional
     x_scale : (n, s) array, optional
         A design for log σ, with its own intercept column.
+    sampling : SizeBiased, LengthBiased or CurrentDuration, optional
+        The parameters are then the population's. Where the scheme's moment of T does not exist,
+        the result is −inf.
+    reference : (n,) boolean array, optional
+        With `sampling`, the rows that are a sample of the population's covariates, for the full
+        likelihood. Their part of `y` is ignored.
 
     Examples
     --------
@@ -124,19 +172,16 @@ def loglik(
     -2.0
     """
     dist = as_distribution(dist)
-    if (params.shape is None) != (dist.shape_limit is None):
-        raise ValueError(f"Params needs a shape if and only if {dist.name!r} has one.")
     weights = jnp.ones_like(y.log_time) if weights is None else jnp.asarray(weights)
     # In reverse mode, a masked result would still send 0 * inf through the gradient.
-    counts = weights != 0
-
-    def linear(design: ArrayLike, coef: Array) -> Array:
-        return jnp.matmul(jnp.where(counts[:, None], design, 0), coef, precision="highest")
-
-    location = linear(x, params.coef) + (0 if offset is None else jnp.where(counts, offset, 0))
-    log_scale = params.log_scale if x_scale is None else linear(x_scale, params.log_scale)
-    if dist.fixed_scale is not None:
-        log_scale = jnp.log(dist.fixed_scale)
-    y = jax.tree.map(lambda field: jnp.where(counts, field, jnp.zeros_like(field)), y)
-    shape = None if params.shape is None else jnp.asarray(params.shape, location.dtype)
-    return row_terms(dist, y, weights, Predictors(location, log_scale, shape)).sum()
+    x, offset, x_scale, y = jax.tree.map(
+        lambda rows: jnp.where(weights != 0, rows.T, jnp.zeros_like(rows.T)).T,
+        (
+            *(a if a is None else jnp.asarray(a) for a in (x, offset, x_scale)),
+            y.sampled(sampling, reference),
+        ),
+    )
+    value = row_terms(dist, y, weights, Predictors.of(params, x, dist, offset, x_scale)).sum()
+    if y.reference is not None:
+        value -= two_samples.membership_by_chance(y.reference, weights)
+    return value

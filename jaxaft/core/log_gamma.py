@@ -19,6 +19,7 @@ from jaxaft.core.numerics import (
     stirling_error,
 )
 from jaxaft.core.quadrature import gauss_legendre
+from jaxaft.core.variates import log_gamma_over_mean
 
 TAIL_NODES = 24
 """These give a relative error below 10⁻¹¹ for |Q| up to 10, and 10⁻⁹ up to 30."""
@@ -59,6 +60,14 @@ class LogGamma(Law):
         value = (s * ratio) ** 2 * (1 + shift) * exp_remainder(-log_growth) - log_growth / 2
         value += stirling_error(self.q**2 / (1 + shift)) - stirling_error(self.q**2)
         return jnp.where(exists, value, jnp.inf)
+
+    def draw(self, key: Array, like: Array) -> Array:
+        return self.draw_tilted(key, jnp.zeros_like(like))
+
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        # This close to 0, the law is the normal to within a part in a million.
+        q = jnp.where(jnp.abs(self.q) < 1e-6, 1e-6, self.q)
+        return (log_gamma_over_mean(key, (1 + tilt * q) / q**2) + jnp.log1p(tilt * q)) / q
 
     def _held(self, z: Array) -> Array:
         """Stop short of overflow, where the tail is 0 already."""

@@ -78,12 +78,14 @@ class Newton:
         max_iterations: ArrayLike = MAX_ITERATIONS,
         confirmations: int = 1,
     ) -> Self:
-        concave, has_intervals = is_concave(problem, dist), problem.y.width is not None
+        y, concave = problem.y, is_concave(problem, dist)
+        weights, has_intervals = y.in_sample(weights), y.width is not None
+        may_lack_exact_times = has_intervals or y.sampling is not None
         return cls(
             free,
             weights.sum(),
-            weights.mean(),
-            (problem.y.event & (weights > 0)).any() if has_intervals else True,
+            weights.mean() if y.reference is None else weights.sum() / (~y.reference).sum(),
+            (y.event & (weights > 0)).any() if may_lack_exact_times else True,
             max_iterations,
             problem.coordinates.precision_index,
             concave,

@@ -89,3 +89,10 @@ def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> A
 
     shape = jax.eval_shape(falling, like)
     return jnp.sinh(lax.fori_loop(0, steps, halve, jnp.zeros(shape.shape, shape.dtype)))
+
+
+def congruent(matrix: Array, a: Array, b: Array) -> Array:
+    """(I + ba') matrix (I + ab'), for a symmetric matrix."""
+    edge = (matrix * a).sum(axis=1)
+    edge += b * (edge * a).sum() / 2
+    return matrix + jnp.outer(b, edge) + jnp.outer(edge, b)

@@ -130,13 +130,23 @@ def _coordinates(rows: Rows, dist: Distribution, scale: ArrayLike | None) -> Coo
     if dist.shape_limit is not None:
         more_free.append(jnp.ones(1, bool))
 
-    precision = jnp.where(jnp.isnan(scale), _START_REACH, location.spread[-1] / scale)
+    reach = _START_REACH * _narrowing(rows.y, dist, location.spread[-1] / _START_REACH)
+    precision = jnp.where(jnp.isnan(scale), reach, location.spread[-1] / scale)
     # Newton's method comes down an exponential slowly, so no row starts far up it.
     highest = (columns[:, -1].max() - location.centre[-1]) / location.spread[-1]
     excess = jnp.maximum(precision * highest - _START_REACH, 0)
     start = jnp.where(is_location, -excess * location.ones * location.spread, precision)
     free = jnp.concatenate([is_location | jnp.isnan(scale), *more_free])
     return Coordinates(location, spread_of_scale, jnp.pad(start, (0, len(free) - len(start))), free)
+
+
+def _narrowing(y: Response, dist: Distribution, scale: Array) -> Any:
+    """What σ must be divided by to lie well inside the range where sampling's moment exists."""
+    if y.sampling is None or not y.sampling.order:
+        return 1
+    divisors = 2 ** jnp.arange(12, dtype=scale.dtype)
+    law = dist.law(scale / divisors, -jnp.ones_like(scale))
+    return divisors[jnp.isfinite(law.log_mgf(1.5 * y.sampling.order * scale / divisors)).argmax()]
 
 
 def _scaling(columns: Array, may_be_intercept: ArrayLike) -> Scaling:

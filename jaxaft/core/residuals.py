@@ -1,5 +1,7 @@
 """How each row departs from a fitted model."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -8,17 +10,32 @@ from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Predictors, row_loglik, row_terms
 from jaxaft.core.numerics import bisect, derivative
 from jaxaft.core.response import Response
+from jaxaft.core.sampling import CurrentDuration
 
 
 def scores(dist: Distribution, y: Response, at: Predictors) -> Array:
     """Each row's slopes in its location, its log σ and any shape, side by side."""
+    return _slopes(lambda at: row_terms(dist, y, jnp.ones_like(y.log_time), at), at)
+
+
+def log_chance(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """log E(w | x), under sampling with weight w."""
+    z, precision = at.standardise(y.log_time), jnp.exp(-at.log_scale)
+    return y.sampling.log_chance(at.law(dist), y.log_time, z, precision)  # type: ignore[union-attr]
+
+
+def log_chance_slopes(dist: Distribution, y: Response, at: Predictors) -> Array:
+    return _slopes(lambda at: log_chance(dist, y, at), at)
+
+
+def _slopes(function: Callable[[Predictors], Array], at: Predictors) -> Array:
+    leaves, structure = jax.tree.flatten(at)
 
     def shifted(shifts: Array) -> Array:
-        leaves, structure = jax.tree.flatten(at)
-        moved = jax.tree.unflatten(structure, [leaf + shifts[i] for i, leaf in enumerate(leaves)])
-        return row_terms(dist, y, jnp.ones_like(y.log_time), moved)
+        moved = [leaf + shift for leaf, shift in zip(leaves, shifts, strict=True)]
+        return function(jax.tree.unflatten(structure, moved))
 
-    return jax.jacfwd(shifted)(jnp.zeros(len(jax.tree.leaves(at)), y.log_time.dtype))
+    return jax.jacfwd(shifted)(jnp.zeros(len(leaves), at.location.dtype))
 
 
 def standardised(dist: Distribution, y: Response, at: Predictors) -> Array:
@@ -28,8 +45,14 @@ def standardised(dist: Distribution, y: Response, at: Predictors) -> Array:
 
 
 def cox_snell(dist: Distribution, y: Response, at: Predictors) -> Array:
-    """The cumulative hazard since entry; where the event lies in an interval, its mean there."""
+    """The cumulative hazard since entry; where the event lies in an interval, its mean there.
+
+    Under sampling it is that of the sampled law, for times that are not censored.
+    """
     law = at.law(dist)
+    if y.sampling is not None:
+        log_sf = y.sampling.log_sf(law, at.standardise(y.log_time), jnp.exp(-at.log_scale))
+        return jnp.maximum(-log_sf, 0)
     hazard = -law.log_sf(at.standardise(y.log_time))
     if y.width is not None:
         start = jnp.where(y.width < 0, 0, hazard)
@@ -43,7 +66,12 @@ def cox_snell(dist: Distribution, y: Response, at: Predictors) -> Array:
 
 
 def martingale(dist: Distribution, y: Response, at: Predictors) -> Array:
-    return y.bounded_above - cox_snell(dist, y, at)
+    return (y.bounded_above | isinstance(y.sampling, CurrentDuration)) - cox_snell(dist, y, at)
+
+
+def unbiased(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """The value of W at the quantile that a sampled time has in its own law."""
+    return at.law(dist).inverse_log_sf(-jnp.maximum(cox_snell(dist, y, at), 1e-12))
 
 
 def deviance(dist: Distribution, y: Response, at: Predictors) -> Array:
@@ -54,11 +82,12 @@ def deviance(dist: Distribution, y: Response, at: Predictors) -> Array:
         return row_loglik(law, y, jnp.ones_like(z), z, precision)
 
     # Exact times from 0 all peak at the same z, which is then found once.
-    is_plain = y.width is None and y.delay is None
+    is_plain = y.width is None and y.delay is None and y.sampling is None
     peaked = y._replace(event=jnp.asarray(True)) if is_plain else y
     like = jnp.zeros_like(precision) if is_plain else z
     peak = bisect(derivative(lambda z: term(peaked, z)), like)
     width = jnp.where(y.event, 0, jnp.inf) if y.width is None else y.width
-    gain = jnp.where(jnp.isfinite(width), term(peaked, peak), 0) - term(y, z)
-    sign = jnp.sign(jnp.where(jnp.isfinite(width), z - peak, width))
+    has_peak = jnp.isfinite(width) | (y.sampling is not None)
+    gain = jnp.where(has_peak, term(peaked, peak), 0) - term(y, z)
+    sign = jnp.sign(jnp.where(has_peak, z - peak, width))
     return sign * jnp.sqrt(2 * jnp.maximum(gain, 0))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxaft.core.sampling import CurrentDuration, Sampling
+
 
 class Response(NamedTuple):
     """Observed times, as a pytree. Build it with `right_censored` or `interval_censored`."""
@@ -17,11 +19,44 @@ class Response(NamedTuple):
     """log(upper/lower): inf if right-censored, −inf if left-censored. None means inf or 0."""
     delay: Float[Array, " n"] | None = None
     """log(time/entry): inf for a row that was followed from 0. None means that all were."""
+    sampling: Sampling | None = None
+    reference: Bool[Array, " n"] | None = None
+    """The rows that only show the population's covariates. Their times mean nothing."""
 
     @property
     def bounded_above(self) -> Bool[Array, " n"]:
         """Whether the event is known to have happened."""
         return self.event if self.width is None else self.width != jnp.inf
+
+    def in_sample(self, values: Array) -> Array:
+        """The values, with 0 for a reference row."""
+        return values if self.reference is None else jnp.where(self.reference, 0, values)
+
+    def sampled(self, sampling: Sampling | None, reference: ArrayLike | None = None) -> "Response":
+        """The same times under a sampling scheme. A row that it cannot take becomes NaN."""
+        if sampling is None:
+            if reference is not None:
+                raise ValueError(
+                    "reference= needs sampling=, since only that tilts the covariates."
+                )
+            return self
+        if not isinstance(sampling, Sampling):
+            raise TypeError(
+                f"sampling= is SizeBiased(), LengthBiased() or CurrentDuration(), not {sampling}."
+            )
+        width = self.width if sampling.takes_censoring else None
+        # A left-censored time lies after an entry time, which would have to be known.
+        valid = (sampling.takes_censoring | self.event) & (True if width is None else width >= 0)
+        log_time = jnp.where(valid, self.log_time, jnp.nan)
+        # A current duration is a prevalent case that is censored at once.
+        event = self.event & (not isinstance(sampling, CurrentDuration))
+        if reference is not None:
+            reference = jnp.asarray(reference, bool)
+            event &= ~reference
+            width = None if width is None else jnp.where(reference, jnp.inf, width)
+            stand_in = log_time[(jnp.isfinite(log_time) & ~reference).argmax()]
+            log_time = jnp.where(reference & ~jnp.isfinite(log_time), stand_in, log_time)
+        return Response(log_time, event, width, None, sampling, reference)
 
 
 def right_censored(

@@ -21,4 +21,4 @@ class Status(IntEnum):
     NOT_CONVERGED = 6
     """The iterations ran out."""
     INVALID_DATA = 7
-    """A weight is negative, or a row that counts holds a value that is not finite."""
+    """A weight is negative, or a row that counts is not finite or does not suit the sampling."""

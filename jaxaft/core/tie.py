@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxaft.core.kernel import Expansion
 from jaxaft.core.newton import Solution
+from jaxaft.core.numerics import congruent
 from jaxaft.core.problem import Coordinates
 
 
@@ -31,22 +32,15 @@ class Tie(NamedTuple):
         def restricted(theta: Array) -> Expansion:
             full = at(self._forward(theta))
             gradient = full.gradient + self.follows * (full.gradient * self.intercept).sum()
-            information = _congruent(full.information, self.intercept, self.follows)
+            information = congruent(full.information, self.intercept, self.follows)
             return full._replace(gradient=gradient, information=information)
 
         return restricted
 
     def release(self, solution: Solution) -> Solution:
-        inverse = _congruent(solution.last.inverse, self.follows, self.intercept)
+        inverse = congruent(solution.last.inverse, self.follows, self.intercept)
         last = solution.last._replace(step=self._forward(solution.last.step), inverse=inverse)
         return solution._replace(theta=self._forward(solution.theta), last=last)
 
     def _forward(self, theta: Array) -> Array:
         return theta + self.intercept * (self.follows * theta).sum()
-
-
-def _congruent(matrix: Array, a: Array, b: Array) -> Array:
-    """(I + ba') matrix (I + ab'), for a symmetric matrix."""
-    edge = (matrix * a).sum(axis=1)
-    edge += b * (edge * a).sum() / 2
-    return matrix + jnp.outer(b, edge) + jnp.outer(edge, b)

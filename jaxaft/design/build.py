@@ -13,6 +13,7 @@ from jaxaft.design.frame import Frame
 from jaxaft.design.options import Options, read_clusters, read_weights
 from jaxaft.design.response import Times, read_times, unbounded_rows
 from jaxaft.design.sample import Arrays, Design
+from jaxaft.design.sampling import with_sampling
 from jaxaft.design.specification import Covariates, Specification
 from jaxaft.design.surv import Surv
 from jaxaft.design.tables import Data, Table
@@ -91,7 +92,8 @@ def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) 
         notes=tuple(notes),
     )
     frame = _detached(frame, location, covariates.x)
-    return Design(spec, Arrays(covariates, times), weights, cluster, complete, frame)
+    design = Design(spec, Arrays(covariates, times), weights, cluster, complete, frame)
+    return design if options.sampling is None else with_sampling(design, table, options)
 
 
 def _complete_rows(

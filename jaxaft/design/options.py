@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxaft.core.sampling import Sampling
 from jaxaft.design import columns, messages
 
 
@@ -19,6 +20,9 @@ class Options:
     cluster: Any = None
     robust: bool | None = None
     scale: str | float | None = None
+    sampling: Any = None
+    population: Any = None
+    population_counts: Any = None
 
     def __post_init__(self) -> None:
         if self.weight_kind not in ("frequency", "sampling"):
@@ -39,6 +43,22 @@ class Options:
             raise ValueError(
                 f"scale= takes a positive number or terms such as '~ sex', not {self.scale!r}."
             )
+        self._check_sampling()
+
+    def _check_sampling(self) -> None:
+        is_function = callable(self.sampling) and not isinstance(self.sampling, type)
+        if not (self.sampling is None or isinstance(self.sampling, Sampling) or is_function):
+            raise ValueError(
+                "sampling= takes jaxaft.SizeBiased(order=1), jaxaft.LengthBiased(), "
+                f"jaxaft.CurrentDuration() or a function w(t, x), not {self.sampling!r}."
+            )
+        if self.population is not None and self.sampling is None:
+            raise ValueError(
+                "population= needs sampling=. Only a biased sample's covariates say anything "
+                "about the coefficients."
+            )
+        if self.population_counts is not None and self.population is None:
+            raise ValueError("population_counts= needs population=, the rows that it counts.")
 
     @property
     def is_robust(self) -> bool:

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from jaxaft import core
+from jaxaft.core.sampling import WeightTable
 from jaxaft.design.distributions import BY_NAME
 from jaxaft.design.frame import Frame
 from jaxaft.design.names import Names
 from jaxaft.design.response import Times
-from jaxaft.design.sample import Arrays, Design
-from jaxaft.design.specification import Specification
+from jaxaft.design.sample import Arrays, Design, Weighted
+from jaxaft.design.sampling import scheme_of
+from jaxaft.design.specification import Covariates, Specification
 from jaxaft.design.terms import Coding
 
 Record = dict[str, Any]
 _CODINGS = "location", "offset", "scale"
+_TIMES = "lower", "exact", "upper", "entry"
 
 
 def as_record(value: Any) -> Record:
@@ -51,11 +54,27 @@ def _write_rows(design: Design) -> Record:
         "columns": {name: _write_values(values) for name, values in design.frame.columns.items()},
         "labels": [_write_values(labels.get_level_values(i)) for i in range(labels.nlevels)],
         "label_names": [name if name is None else str(name) for name in labels.names],
-        "times": design.times._asdict(),
+        "times": _write_times(design.times),
         "weights": design.weights,
         "cluster": design.cluster,
         "complete": design.complete,
+        "reference": design.reference and _write_reference(*design.reference),
     }
+
+
+def _write_reference(arrays: Arrays, counts: Any) -> Record:
+    return arrays.covariates._asdict() | {"times": _write_times(arrays.times), "counts": counts}
+
+
+def _write_times(times: Times) -> Record:
+    table = as_record(times.sampling) if isinstance(times.sampling, WeightTable) else None
+    return {name: getattr(times, name) for name in _TIMES} | {"weight_table": table}
+
+
+def _read_times(record: Record, spec: Specification) -> Times:
+    table = record.get("weight_table")
+    sampling = WeightTable(**table) if table else scheme_of(spec)
+    return Times(**{name: record[name] for name in _TIMES}, sampling=sampling)
 
 
 def _read_rows(record: Record, spec: Specification) -> Design:
@@ -64,8 +83,14 @@ def _read_rows(record: Record, spec: Specification) -> Design:
     )
     columns = {name: _read_values(values) for name, values in record["columns"].items()}
     frame = Frame(columns, labels if labels.nlevels > 1 else labels.get_level_values(0), spec.names)
-    arrays = Arrays(spec.covariates(frame), Times(**record["times"]))
-    return Design(spec, arrays, record["weights"], record["cluster"], record["complete"], frame)
+    arrays = Arrays(spec.covariates(frame), _read_times(record["times"], spec))
+    if reference := record.get("reference"):
+        covariates = Covariates._make(reference[name] for name in Covariates._fields)
+        reference = Weighted(
+            Arrays(covariates, _read_times(reference["times"], spec)), reference["counts"]
+        )
+    weights, cluster, complete = (record[name] for name in ("weights", "cluster", "complete"))
+    return Design(spec, arrays, weights, cluster, complete, frame, reference)
 
 
 def _write_values(values: Any) -> Any:

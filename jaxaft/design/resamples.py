@@ -44,14 +44,17 @@ class Resamples:
         return cls(design, len(own), int(seed), own)
 
     def groups(self, size: int, *, with_data: bool = False) -> Iterator[NDArray[np.float64]]:
-        """The resamples' row weights, `size` at a time; `with_data`, after the data's own."""
+        """The pooled rows' weights, `size` at a time; `with_data`, after the data's own."""
+        rows, reference = self.design.spec.rows, self.design.reference
         for first in range(-with_data, self.count, size):
             start, stop = max(first, 0), min(first + size, self.count)
-            group = np.tile(self.design.weights, (stop - first, 1))
+            group = np.tile(self.design.pooled.weights, (stop - first, 1))
             if self.own is not None:
-                group[start - first :] *= self.own[start:stop]
+                group[start - first :, :rows] *= self.own[start:stop]
             elif start < stop:
-                group[start - first :] = self._drawn(start, stop, size)
+                group[start - first :, :rows] = self._drawn(start, stop, size)
+                if reference:
+                    group[start - first :, rows:] = self._multinomial(reference[1], start, stop, 1)
             yield group
 
     def _drawn(self, start: int, stop: int, size: int) -> NDArray:
@@ -69,10 +72,12 @@ class Resamples:
             # The very draws that the repeated rows would get.
             firsts = (np.cumsum(weights) - weights).astype(np.intp)
             return np.add.reduceat(counts(int(spec.n)), firsts, axis=1)
-        streams = (np.random.default_rng([self.seed, index]) for index in range(start, stop))
-        return np.array(
-            [rng.multinomial(round(spec.n), weights / weights.sum()) for rng in streams]
-        )
+        return self._multinomial(weights, start, stop)
+
+    def _multinomial(self, weights: NDArray, start: int, stop: int, *stream: int) -> NDArray:
+        rngs = (np.random.default_rng([self.seed, index, *stream]) for index in range(start, stop))
+        units = weights.sum()
+        return np.array([rng.multinomial(round(units), weights / units) for rng in rngs])
 
 
 def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_], option: str) -> NDArray:

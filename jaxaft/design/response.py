@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft import core
+from jaxaft.core.sampling import Sampling, WeightTable
 from jaxaft.design import columns, messages
 from jaxaft.design.expressions import Interpreter
 from jaxaft.design.frame import Frame
@@ -23,6 +24,9 @@ class Times(NamedTuple):
     upper: Floats | None = None
     """None if all censoring is on the right."""
     entry: Floats | None = None
+    sampling: Sampling | None = None
+    reference: NDArray[np.bool_] | None = None
+    """The rows that only show the population's covariates."""
 
     @property
     def upper_bounds(self) -> Floats:
@@ -34,6 +38,16 @@ class Times(NamedTuple):
         return self.exact if self.upper is None else self.upper < np.inf
 
     @property
+    def is_capped(self) -> NDArray[np.bool_]:
+        """Whether a row tells against a very long fitted time. Under sampling, every row does."""
+        return self.has_event | (self.sampling is not None)
+
+    @property
+    def nodes(self) -> int:
+        """How many values the sampling weight takes per row."""
+        return self.sampling.log_masses.shape[1] if isinstance(self.sampling, WeightTable) else 1
+
+    @property
     def anchor(self) -> Floats:
         """The lower bound; on a left-censored row, the upper."""
         return (
@@ -43,8 +57,10 @@ class Times(NamedTuple):
     def response(self) -> core.Response:
         """Call it under jit: outside, JAX would compile each operation for each length."""
         if self.upper is None:
-            return core.right_censored(self.lower, self.exact, entry=self.entry)
-        return core.interval_censored(self.lower, self.upper, entry=self.entry)
+            y = core.right_censored(self.lower, self.exact, entry=self.entry)
+        else:
+            y = core.interval_censored(self.lower, self.upper, entry=self.entry)
+        return y.sampled(self.sampling, self.reference)
 
 
 def unbounded_rows(call: SurvCall, frame: Frame) -> NDArray[np.bool_]:

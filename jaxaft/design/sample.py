@@ -1,6 +1,7 @@
 """The data that a model is fitted to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -38,6 +39,11 @@ class Arrays(NamedTuple):
         return Rows(x, self.times.response(), offset, x_scale)  # type: ignore[arg-type]
 
 
+class Weighted(NamedTuple):
+    arrays: Arrays
+    weights: NDArray[np.float64]
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """The rows that are used, in arrays that share no memory with the caller's frame."""
@@ -49,6 +55,20 @@ class Design:
     complete: NDArray[np.bool_]
     """Which of the caller's rows these are."""
     frame: Frame
+    reference: Weighted | None = None
+    """A sample of the population's covariates, and how many units each row stands for."""
+
+    @cached_property
+    def pooled(self) -> Weighted:
+        """What the likelihood runs over: these rows, and then any reference rows."""
+        if self.times.sampling is None:
+            return Weighted(self.arrays, self.weights)
+        own = Weighted(self.arrays._replace(times=self.times._replace(entry=None)), self.weights)
+        if self.reference is None:
+            return own
+        arrays, weights = jax.tree.map(lambda *parts: np.concatenate(parts), own, self.reference)
+        times = arrays.times._replace(reference=np.arange(len(weights)) >= self.spec.rows)
+        return Weighted(arrays._replace(times=times), weights)
 
     @property
     def x(self) -> NDArray[np.float64]:
@@ -90,8 +110,14 @@ class Design:
         right += [f"offset({term})" for (term,) in spec.offset.formula] if spec.offset else []
         right += spec.scale.formula[0] if spec.scale and not spec.scale_formula else []
         formula = spec.names.decode(f"{spec.response} ~ {' + '.join(right)}", quoted=True)
+
+        def narrowed(arrays: Arrays) -> Arrays:
+            return arrays.with_covariates(x=arrays.covariates.x[:, columns])
+
+        reference = self.reference
         return replace(
             self,
             spec=replace(spec, formula=formula, location=location),
-            arrays=self.arrays.with_covariates(x=self.x[:, columns]),
+            arrays=narrowed(self.arrays),
+            reference=reference and reference._replace(arrays=narrowed(reference.arrays)),
         )

@@ -44,6 +44,12 @@ class Specification:
     robust: bool
     notes: tuple[str, ...]
     """What reports should say of how the data were read."""
+    sampling: str | None = None
+    """One of size_biased, length_biased, current_duration and function."""
+    order: float | None = None
+    """The power of T in a unit's chance to be sampled."""
+    population: int | None = None
+    """The size of the reference sample."""
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -88,11 +94,27 @@ class Specification:
         inexact = [
             f"{self.counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if self.counts[k]
         ]
+        if self.sampling not in (None, "length_biased"):
+            return size
         size += f", {messages.count(self.events, 'event')}"
         size += f" ({messages.join(inexact)})" if inexact else ""
-        return size + f", {self.counts['delayed']:,.12g} with delayed entry" * bool(
-            self.counts["delayed"]
-        )
+        delayed = 0 if self.sampling else self.counts["delayed"]
+        return size + f", {delayed:,.12g} with delayed entry" * bool(delayed)
+
+    @property
+    def sampling_lines(self) -> list[str]:
+        """How the rows were sampled, for a heading."""
+        if self.sampling is None:
+            return []
+        scheme = {
+            "size_biased": f"Size-biased sample of order {self.order or 0:g}",
+            "length_biased": "Length-biased prevalent cohort",
+            "current_duration": "Current durations",
+            "function": "Sample drawn with weight w(t, x)",
+        }[self.sampling]
+        if self.population:
+            scheme += f", with the covariates of {self.population:,} units of the population"
+        return [f"{scheme}. The model is the population's."]
 
     def find_term(self, text: str) -> int:
         """The position of a term, given as reports name it or as a formula would."""

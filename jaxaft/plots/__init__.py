@@ -1,7 +1,16 @@
 """Draws plain arrays and frames. Import it only when a plot is asked for."""
 
-from jaxaft.plots.checks import Comparison, forest, probability, survival
+from jaxaft.plots.checks import Comparison, forest, probability, stationarity, survival
 from jaxaft.plots.figures import draw, needs_resamples
 from jaxaft.plots.scene import Scene
 
-__all__ = ["Comparison", "Scene", "draw", "forest", "needs_resamples", "probability", "survival"]
+__all__ = [
+    "Comparison",
+    "Scene",
+    "draw",
+    "forest",
+    "needs_resamples",
+    "probability",
+    "stationarity",
+    "survival",
+]

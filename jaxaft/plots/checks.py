@@ -22,20 +22,37 @@ class Comparison(NamedTuple):
 
     observed: _Line
     fitted: _Line | None = None
+    sampled: _Line | None = None
+    """The data before a correction for sampling."""
 
 
 def survival(groups: dict[str, Comparison], dist: str, estimator: str, ax: Axes | None) -> Figure:
     ax, entries = ax or _new_axes(), []
-    for index, (label, (observed, fitted)) in enumerate(groups.items()):
-        style = line_style(index)
-        ax.step(*observed, where="post", linewidth=0.9, alpha=0.7, **style)
-        ax.plot(*fitted or (), linewidth=2, **style)
-        entries.append((label, style))
-    entries += [
-        (estimator, {"color": "0.3", "linewidth": 0.9}),
-        (f"{dist} fit", {"color": "0.3", "linewidth": 2}),
-    ]
+    kinds: dict[str, dict[str, Any]] = {
+        estimator: {"linewidth": 0.9, "alpha": 0.7, "drawstyle": "steps-post"},
+        f"{dist} fit": {"linewidth": 2},
+        "As sampled": {"linewidth": 1.1, "linestyle": (0, (1, 1.5)), "drawstyle": "steps-post"},
+    }
+    drawn = {}
+    for index, (label, lines) in enumerate(groups.items()):
+        entries.append((label, line_style(index)))
+        for (kind, style), line in zip(kinds.items(), lines, strict=True):
+            if line is not None:
+                ax.plot(*line, **line_style(index) | style)
+                drawn[kind] = style | {"color": "0.3", "drawstyle": "default"}
+    entries += drawn.items()
     ax.set(xlabel="Time", ylabel="Share surviving", ylim=(0, 1.02))
+    Key("", entries).add_to(ax, loc="upper right")
+    return _finished(ax)
+
+
+def stationarity(before: _Line, after: _Line, p: float, ax: Axes | None) -> Figure:
+    ax = ax or _new_axes()
+    entries = [("From onset to entry", line_style(0)), ("From entry to the event", line_style(1))]
+    for line, (_, style) in zip((before, after), entries, strict=True):
+        ax.step(*line, where="post", **style)
+    ax.set(xlabel="Time", ylabel="Share longer", ylim=(0, 1.02))
+    ax.set_title(f"Under stationarity the curves coincide (p = {p:.2g})", loc="left")
     Key("", entries).add_to(ax, loc="upper right")
     return _finished(ax)
 

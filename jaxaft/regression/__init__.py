@@ -6,6 +6,7 @@ from jaxaft.regression.entry import compare_distributions, fit, fit_design
 from jaxaft.regression.errors import FitError, FitWarning
 from jaxaft.regression.prediction import Interval
 from jaxaft.regression.result import Fit
+from jaxaft.regression.stationarity import StationarityTest, stationarity_test
 from jaxaft.regression.summary import Summary
 
 __all__ = [
@@ -15,9 +16,11 @@ __all__ = [
     "FitWarning",
     "Interval",
     "LikelihoodRatio",
+    "StationarityTest",
     "Summary",
     "compare_distributions",
     "fit",
     "fit_design",
     "lr_test",
+    "stationarity_test",
 ]

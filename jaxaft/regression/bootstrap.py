@@ -87,7 +87,8 @@ def run_bootstrap(
 
     def job(weights: Floats) -> batching.Job[Floats]:
         lanes = np.zeros((len(weights), len(problem.design)))
-        lanes[:, : len(separated)] = weights * ~separated
+        lanes[:, : weights.shape[1]] = weights
+        lanes[:, : len(separated)] *= ~separated
         draws = yield batching.Batch(_Refit(model.dist), (problem, held), lanes, layout)
         bar.advance(data_sets=len(draws), fits=len(draws))
         return draws

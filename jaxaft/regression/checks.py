@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft import plots
-from jaxaft.core import prediction
+from jaxaft.core import prediction, residuals
 from jaxaft.design import Design, Times, messages
 from jaxaft.regression.model import Floats, Model
-from jaxaft.regression.nonparametric import survival_curve
+from jaxaft.regression.nonparametric import step_line, survival_curve
 from jaxaft.regression.prediction import evaluate
+from jaxaft.regression.residuals import by_row, with_hazards
 
 _AVERAGED_ROWS = 1000
 _MAX_GROUPS = 12
@@ -48,20 +49,26 @@ def groups(design: Design, by: Any) -> dict[str, NDArray[np.intp]]:
 
 def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) -> plots.Comparison:
     """A group's mean fitted curve, and its own curve, from its first entry."""
-    (covariates, times), weights = design.arrays.take(rows), design.weights[rows]
+    # Unlike the design's own, these rows have no entry times under sampling.
+    arrays = design.pooled.arrays
+    (covariates, times), weights = arrays.take(rows), design.weights[rows]
     start = 0.0 if times.entry is None else times.entry.min()
     stop = max(times.lower.max(), times.upper_bounds[times.has_event].max(initial=0))
     # Times are skewed, so half the points follow the data.
     crowded = np.quantile(times.anchor, np.linspace(0, 1, 128))
     grid = np.sort(np.r_[np.linspace(start, stop, 128), crowded])
-    steps, observed = survival_curve(times, weights)
+    observed = step_line(times, weights, start)
+    if times.sampling is not None:
+        # The correction also undoes the tilt of the covariates.
+        log_chance = by_row(residuals.log_chance, model, design.arrays.take(rows))
+        weights = weights * np.exp(log_chance.min() - log_chance)
 
     if len(rows) > _AVERAGED_ROWS:
         # Evenly spaced by their fitted times, so that the mean has little error.
         order = np.argsort(model.predictors(covariates).location)
         marks = (np.arange(_AVERAGED_ROWS) + 0.5) * weights.sum() / _AVERAGED_ROWS
         rows = rows[order[np.searchsorted(np.cumsum(weights[order]), marks)]]
-        (covariates, times), weights = design.arrays.take(rows), np.ones(len(rows))
+        (covariates, times), weights = arrays.take(rows), np.ones(len(rows))
     entry = np.zeros(len(rows)) if times.entry is None else times.entry
     entry = np.where(entry == entry.min(), start, entry)
     (curves,) = evaluate(model, prediction.SURVIVAL, covariates, grid, entry)
@@ -70,8 +77,14 @@ def survival(model: Model, design: Design, separated: NDArray, rows: NDArray) ->
     entered = weights[:, None] * (entry[:, None] <= grid[:-1])
     before, after = ((entered * part).sum(axis=0) for part in (curves[:, :-1], curves[:, 1:]))
     fitted = np.r_[1, np.cumprod(after / np.maximum(before, 1e-300))]
-    steps, observed = np.r_[start, steps, stop], np.r_[1, observed]
-    return plots.Comparison((steps, np.r_[observed, observed[-1]]), (grid, fitted))
+    return plots.Comparison(observed, (grid, fitted))
+
+
+def bias(model: Model, design: Design, separated: NDArray, rows: NDArray) -> plots.Comparison:
+    """`survival`, and the curve that ignores the sampling."""
+    times = design.arrays.take(rows).times._replace(entry=None, sampling=None)
+    sampled = step_line(times, design.weights[rows])
+    return survival(model, design, separated, rows)._replace(sampled=sampled)
 
 
 def probability(
@@ -84,7 +97,7 @@ def probability(
             "Use fit.residuals('cox_snell'), or plot(kind='survival')."
         )
     rows = rows[~separated[rows]]
-    sample = design.arrays.take(rows)
+    sample = with_hazards(design.arrays).take(rows)
     at = model.predictors(sample.covariates)
 
     def to_residual(time: Floats | None) -> Floats | None:
@@ -96,9 +109,11 @@ def probability(
                 else np.exp((np.log(time) - at.location) / np.exp(at.log_scale))
             )
 
-    lower, exact, upper, entry = sample.times
-    residuals = Times(to_residual(lower), exact, to_residual(upper), to_residual(entry))  # type: ignore[arg-type]
-    steps, after = survival_curve(residuals, design.weights[rows])
+    lower, exact, upper, entry, sampling, _ = sample.times
+    errors = Times(to_residual(lower), exact, to_residual(upper), to_residual(entry))  # type: ignore[arg-type]
+    if sampling is not None:
+        errors = Times(np.exp(by_row(residuals.unbiased, model, sample)), exact)
+    steps, after = survival_curve(errors, design.weights[rows])
     before = np.r_[1, after[:-1]]
     # Chosen by probability, since Turnbull's iterations leave traces of mass on flat stretches.
     marks = np.linspace(0.5, len(rows) - 0.5, _PLOTTED_POINTS) / max(len(rows), 1)
@@ -110,7 +125,7 @@ def probability(
     # Any one row's quantiles give those of the error.
     one_row = design.arrays.take(rows[:1]).covariates
     location, log_scale, _ = model.predictors(one_row)
-    first_entry = 0.0 if residuals.entry is None else residuals.entry.min()
+    first_entry = 0.0 if errors.entry is None else errors.entry.min()
     given = np.exp(location) * first_entry ** np.exp(log_scale)
     levels = np.resize(1 - (before + after)[falls] / 2, _PLOTTED_POINTS)
     (quantiles,) = evaluate(model, prediction.QUANTILE, one_row, levels, given)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxaft import core
-from jaxaft.design import messages
+from jaxaft.core.sampling import WeightTable
+from jaxaft.design import Design, messages
 from jaxaft.regression.errors import FitWarning
 from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.solver import solve
@@ -50,12 +51,14 @@ def lr_test(first: "Fit", second: "Fit") -> LikelihoodRatio:
     for fit in (small, large):
         require_likelihood(fit._model, "drop1(test='wald') on the larger fit")
     a, b = small._rows, large._rows
-    observed: list[list[Any]] = [[*a.times, a.weights], [*b.times, b.weights]]
+    observed: list[list[Any]] = [[*a.times[:4], a.weights], [*b.times[:4], b.weights]]
     if not all(map(np.array_equal, *observed)):
         raise ValueError(
             f"The fits are not on the same times and weights ({a.spec.rows:,} and {b.spec.rows:,} "
             "rows). If missing values dropped other rows, remove those from the data first."
         )
+    if not _is_sampled_alike(a, b):
+        raise ValueError("The fits differ in sampling= or population=, so neither is in the other.")
     if reason := _why_not_nested(small, large):
         raise ValueError(f"The models are not nested: {reason}. Compare their AIC instead.")
     if large.loglik < small.loglik - 1e-6:
@@ -74,15 +77,13 @@ def require_likelihood(model: Model, instead: str) -> None:
 
 
 def drop_each_term(fit: "Fit") -> pd.DataFrame:
-    model, design = fit._model, fit._rows
+    model, (arrays, weights) = fit._model, fit._rows.pooled
     require_likelihood(model, "drop1(test='wald')")
     rows, aliased = [], len(set(fit.aliased) & set(model.spec.columns))
     for columns in _drops(model):
-        x = design.x.copy(order="K")
+        x = arrays.covariates.x.copy(order="K")
         x[:, columns] = 0
-        without = solve(
-            design.arrays.with_covariates(x=x), design.weights, model.dist, model.spec.fixed_scale
-        )
+        without = solve(arrays.with_covariates(x=x), weights, model.dist, model.spec.fixed_scale)
         df, loglik = int(without.aliased.sum()) - aliased, float(without.loglik)
         gain = fit.loglik - loglik
         test = _chi_squared(2 * gain if gain > -1e-6 else np.nan, df)
@@ -134,8 +135,17 @@ def _chi_squared(statistic: float, df: int) -> LikelihoodRatio:
     return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)) if df else np.nan)
 
 
+def _is_sampled_alike(a: Design, b: Design) -> bool:
+    def traits(design: Design) -> list[Any]:
+        spec, table = design.spec, design.times.sampling
+        at_time = table.at_time if isinstance(table, WeightTable) else None
+        return [spec.sampling, spec.order, design.pooled.weights, at_time]
+
+    return all(map(np.array_equal, traits(a), traits(b)))
+
+
 def _why_not_nested(small: "Fit", large: "Fit") -> str | None:
-    a, b = small._rows.arrays.covariates, large._rows.arrays.covariates
+    a, b = (fit._rows.pooled.arrays.covariates for fit in (small, large))
     is_case = isinstance(small.dist, _INSIDE.get(type(large.dist), ()))
     # Where a gamma's scale varies its Q does too, and the generalised gamma has one Q.
     is_case &= not (isinstance(small.dist, core.Gamma) and a.x_scale is not None)

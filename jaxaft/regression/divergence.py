@@ -24,7 +24,7 @@ class Divergence(NamedTuple):
 
 def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
     """`x` has no aliased column."""
-    two_sided = times.has_event & (times.lower > 0)
+    two_sided = times.is_capped & (times.lower > 0)
     if two_sided.all() or x.shape[1] == 0:
         return None
     x = np.where(times.lower > 0, 1, -1)[:, None] * x

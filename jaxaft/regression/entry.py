@@ -21,6 +21,7 @@ from jaxaft.design import (
 from jaxaft.design.distributions import BY_NAME
 from jaxaft.regression.errors import FitError, FitWarning
 from jaxaft.regression.estimation import estimate_model
+from jaxaft.regression.moments import check_moment
 from jaxaft.regression.result import Fit
 
 
@@ -34,6 +35,9 @@ def fit(
     weight_kind: Literal["frequency", "sampling"] = "frequency",
     cluster: str | ArrayLike | None = None,
     robust: bool | None = None,
+    sampling: Any = None,
+    population: Data = None,
+    population_counts: str | ArrayLike | None = None,
 ) -> Fit:
     """Fit the accelerated failure time model log T = x'β + offset + σW by maximum likelihood.
 
@@ -59,6 +63,15 @@ def fit(
         Groups of dependent rows, which makes the errors cluster-robust.
     robust : bool, optional
         Whether to use sandwich errors.
+    sampling : SizeBiased, LengthBiased, CurrentDuration or function, optional
+        How a unit's time affected its chance to be in the data. The coefficients and predictions
+        are then the population's. A function w(t, x) takes an array of times and the data's
+        columns by name, and gives each time's relative chance.
+    population : DataFrame, optional
+        With `sampling`, an independent sample or a census of the population's covariates, for the
+        full likelihood. Use it only if whole units were sampled, so that x was not fixed by design.
+    population_counts : str or array, optional
+        How many units each row of `population` stands for.
 
     Returns
     -------
@@ -79,7 +92,9 @@ def fit(
     {'Intercept': 2.6447, 'karno': 0.035}
     """
     distribution = find_distribution(dist)
-    options = Options(weights, weight_kind, cluster, robust, scale)
+    options = Options(
+        weights, weight_kind, cluster, robust, scale, sampling, population, population_counts
+    )
     return fit_design(build_design(formula, data, options), distribution)
 
 
@@ -93,6 +108,7 @@ def fit_design(design: Design, dist: core.Distribution, *, selected: bool = Fals
 
 def _fit_quietly(design: Design, dist: core.Distribution, selected: bool) -> tuple[Fit, list[str]]:
     check_scale(dist, design.spec)
+    check_moment(dist, design.spec)
     outcome = estimate_model(design, dist)
     result = Fit(
         _model=outcome.model,

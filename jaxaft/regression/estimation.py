@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jaxaft import core
 from jaxaft.core import Status
 from jaxaft.design import Design, messages
-from jaxaft.regression import residuals
+from jaxaft.regression import moments, residuals
 from jaxaft.regression.divergence import describe_separated, find_divergence
 from jaxaft.regression.errors import FitError
 from jaxaft.regression.model import Floats, Model
@@ -38,7 +38,7 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
             f"{messages.count(rows, 'complete row')}. Use fewer terms, or choose among small "
             "models with jaxaft.select(..., max_terms=3)."
         )
-    estimate = _solve(design, dist, design.weights)
+    estimate = _solve(design, dist, design.pooled.weights)
     aliased = _held(estimate, design)
     limits, separated = dict.fromkeys(aliased, np.nan), np.zeros(rows, bool)
     if estimate.status == Status.DIVERGING:
@@ -53,6 +53,7 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
     values = np.hstack([part for part in estimate.params if part is not None])
     covariance = np.asarray(estimate.vcov)
     model = Model(dist, spec, values, covariance, covariance, limits, np.zeros((len(values), 0)))
+    moments.check_tails(model, design)
     if held := _held(estimate, design):
         model = replace(model, undetermined=_undetermined(model, design, ~separated, held))
     if spec.robust:
@@ -81,13 +82,14 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
 
 
 def _solve(design: Design, dist: core.Distribution, weights: Floats) -> core.Estimate:
-    times = design.times
-    if not (weights[times.has_event].any() and weights[times.lower > 0].any()):
+    arrays = design.pooled.arrays
+    times = arrays.times
+    if not (weights[times.is_capped].any() and weights[times.lower > 0].any()):
         raise FitError(
             "There is no finite estimate: the terms separate the left-censored rows from the "
             "right-censored ones completely. Use fewer terms."
         )
-    estimate = solve(design.arrays, weights, dist, design.spec.fixed_scale)
+    estimate = solve(arrays, weights, dist, design.spec.fixed_scale)
     if estimate.status > Status.DIVERGING:
         raise FitError(_explain_failure(design, estimate))
     return estimate
@@ -109,6 +111,11 @@ def _explain_failure(design: Design, estimate: core.Estimate) -> str:
         return f"The fit did not converge in {estimate.iterations} iterations. Look for {suspects}."
     if estimate.status == Status.UNBOUNDED:
         cause = f"the model can fit the event times exactly, so the scale goes to 0{place}"
+    elif drift < 0 and design.spec.sampling == "current_duration":
+        cause = (
+            f"the durations look uniform, as if every spell had the same length, so the scale "
+            f"goes to 0{place}"
+        )
     elif drift < 0:
         cause = f"the model can put the time inside every interval, so the scale goes to 0{place}"
     elif drift > 0:
@@ -142,8 +149,8 @@ def _undetermined(model: Model, design: Design, rows: NDArray[np.bool_], held: l
 
 
 def _refuse_lost_columns(design: Design, estimate: core.Estimate, rows: NDArray[np.bool_]) -> None:
-    """Under delayed entry, a hazard can level off as the location falls for ever."""
-    if design.times.entry is None:
+    """What is seen of a tail can stop changing as the location moves away for ever."""
+    if design.times.entry is None and design.times.sampling is None:
         return
     x = design.x[rows]
     variance = np.diag(estimate.vcov)[: x.shape[1]]
@@ -151,9 +158,9 @@ def _refuse_lost_columns(design: Design, estimate: core.Estimate, rows: NDArray[
     scale = np.exp(np.ravel(estimate.params.log_scale)[0])
     lost = ~estimate.aliased & ~((variance > 0) & (variance * spread**2 < (_LOST * scale) ** 2))
     if lost.any():
+        where = "leave the sampled range" if design.spec.sampling else "fall before the entry times"
         raise FitError(
             "There is no finite estimate for "
             f"{messages.listing(np.array(design.spec.columns)[lost], most=20)}: the likelihood "
-            "rises for ever as the fitted times fall before the entry times. Use fewer terms, or "
-            "dist='weibull'."
+            f"rises for ever as the fitted times {where}. Use fewer terms, or dist='weibull'."
         )

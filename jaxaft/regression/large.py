@@ -102,7 +102,8 @@ def solve(
         pilot.newton,
         total_weight=weights.sum(),
         mean_weight=weights.mean(),
-        has_exact_times=np.any(weights * arrays.times.exact),
+        has_exact_times=np.any(weights * arrays.times.exact)
+        and not isinstance(arrays.times.sampling, core.CurrentDuration),
         confirmations=2,
     )
 

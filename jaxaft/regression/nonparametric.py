@@ -2,17 +2,37 @@
 
 import numpy as np
 
+from jaxaft import core
 from jaxaft.design import Times
 from jaxaft.regression.model import Floats
 
 _MAX_ITERATIONS = 2000
 
 
+def step_line(times: Times, weights: Floats, start: float = 0.0) -> tuple[Floats, Floats]:
+    """`survival_curve` from `start` to the last time, to be drawn as steps."""
+    steps, survival = survival_curve(times, weights)
+    survival = np.r_[1, survival]
+    return np.r_[start, steps, max(times.lower.max(), steps.max(initial=0))], np.r_[
+        survival, survival[-1]
+    ]
+
+
 def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:
     """The times at which the curve steps, and its value after each.
 
-    It is Kaplan and Meier's, or with intervals Turnbull's, stepping at their upper ends.
+    It is Kaplan and Meier's, or with intervals Turnbull's, stepping at their upper ends. Under
+    sampling it is corrected to the population's.
     """
+    if isinstance(times.sampling, core.CurrentDuration):
+        return _from_current_durations(times.lower, weights)
+    if times.sampling is not None and not times.exact.all():
+        return _from_prevalent_cases(times, weights)
+    if times.sampling is not None:
+        scheme = core.SizeBiased() if times.sampling.takes_censoring else times.sampling
+        log_weight = scheme.log_weight(np.log(times.lower))  # type: ignore[arg-type]
+        weights = weights * np.exp(log_weight.min() - log_weight)
+        times = Times(times.lower, times.exact)
     grid = np.unique(times.upper_bounds[times.has_event])
     # A row's event is at one of the steps from `first` to `last`. A step at infinity comes last.
     first = np.searchsorted(grid, times.lower, side="right") - times.exact
@@ -48,3 +68,40 @@ def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:
         if np.abs(survival - previous).max(initial=0) < 1e-7:
             break
     return grid, survival
+
+
+def _from_prevalent_cases(times: Times, weights: Floats) -> tuple[Floats, Floats]:
+    """Vardi's maximum likelihood curve, by EM on the masses of the length-biased law."""
+    grid = np.unique(np.where(times.has_event, times.upper_bounds, times.lower))
+    # A right-censored row may have ended at its own time.
+    is_interval = times.has_event & ~times.exact
+    first = np.searchsorted(
+        grid, np.where(is_interval, np.nextafter(times.lower, np.inf), times.lower)
+    )
+    after_last = np.searchsorted(grid, times.upper_bounds, side="right")
+    masses, survival = 1 / grid, np.zeros(len(grid))
+    for _ in range(_MAX_ITERATIONS):
+        tails = np.r_[np.cumsum(masses[::-1])[::-1], 0]
+        survival, previous = tails[1:] / tails[0], survival
+        if np.abs(survival - previous).max() < 1e-7:
+            break
+        share = weights / np.where(times.exact, masses[first], tails[first] - tails[after_last])
+        opening, closing = (np.bincount(at, share, len(grid) + 1) for at in (first, after_last))
+        masses = masses * np.cumsum(opening - closing)[:-1] / grid
+        masses /= masses.sum()
+    return grid, survival
+
+
+def _from_current_durations(time: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Their density is proportional to the curve, so it is Grenander's falling histogram."""
+    # SciPy's optimisers take a third of a second to import.
+    from scipy.optimize import isotonic_regression
+
+    grid, bins = np.unique(time, return_inverse=True)
+    counts = np.cumsum(np.bincount(bins, weights))
+    # The first bar sets the curve's level, and would be far too tall if it were narrow.
+    wide = counts >= min(counts[-1] ** (2 / 3), counts[-1])
+    grid, counts = grid[wide], np.diff(counts[wide], prepend=0)
+    widths = np.diff(grid, prepend=0)
+    density = isotonic_regression(counts / widths, weights=widths, increasing=False).x
+    return grid, np.r_[density[1:] / density[0], 0]

@@ -17,16 +17,17 @@ def profile_limits(
     model: Model, design: Design, loglik: float, column: int, margin: float
 ) -> list[float]:
     """The values of a coefficient at which the deviance has risen by margin²."""
-    values, offset = design.x[:, column], design.arrays.covariates.offset
-    others = design.x.copy(order="K")
+    pooled, weights = design.pooled
+    x, offset, _ = pooled.covariates
+    values, others = x[:, column], x.copy(order="K")
     others[:, column] = 0
 
     @cache
     def excess(coef: float) -> float:
         """The root of the deviance is nearly linear in the coefficient, so few fits are needed."""
         shift = coef * values + (0 if offset is None else offset)
-        arrays = design.arrays.with_covariates(x=others, offset=shift)
-        fall = loglik - solve(arrays, design.weights, model.dist, model.spec.fixed_scale).loglik
+        arrays = pooled.with_covariates(x=others, offset=shift)
+        fall = loglik - solve(arrays, weights, model.dist, model.spec.fixed_scale).loglik
         if np.isnan(fall):
             raise FloatingPointError
         return float(np.sqrt(2 * max(float(fall), 0))) - margin

@@ -10,9 +10,10 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxaft import batching, core
-from jaxaft.core import residuals
+from jaxaft.core import reference, residuals
 from jaxaft.core.likelihood import Predictors
-from jaxaft.design import Design, Times, messages
+from jaxaft.core.quadrature import TILTED_NODES
+from jaxaft.design import Arrays, Design, Times, messages
 from jaxaft.regression.model import Floats, Model
 
 _RowFunction = Callable[[core.Distribution, core.Response, Predictors], Array]
@@ -31,10 +32,29 @@ def _evaluate(
     return function(dist, rows[0].response(), rows[1])
 
 
-def _by_row(function: _RowFunction, model: Model, design: Design) -> Floats:
-    rows = design.times, model.predictors(design.arrays.covariates)
-    block = batching.power_of_two(2**13 / model.dist.nodes, 1, 2**13)
+def by_row(function: _RowFunction, model: Model, arrays: Arrays) -> Floats:
+    times = arrays.times
+    integrates = times.sampling is not None and function is not residuals.scores
+    nodes = max(model.dist.nodes, times.nodes, TILTED_NODES // 16 * integrates)
+    rows = times, model.predictors(arrays.covariates)
+    block = batching.power_of_two(2**13 / nodes, 1, 2**13)
     return batching.map_rows(partial(_evaluate, function, model.dist), rows, block)
+
+
+def with_hazards(arrays: Arrays) -> Arrays:
+    """The rows under the law that gives their hazards: in a prevalent cohort, that since entry."""
+    times = arrays.times
+    if not isinstance(times.sampling, core.LengthBiased):
+        return arrays
+    if times.entry is not None:
+        return arrays._replace(times=times._replace(sampling=None))
+    if not times.exact.all():
+        raise ValueError(
+            "A censored prevalent case's hazard counts from its entry, so this needs "
+            "Surv(entry, time, event). Without entry times, use deviance residuals and "
+            "plot(kind='survival')."
+        )
+    return arrays
 
 
 def of_kind(
@@ -42,7 +62,7 @@ def of_kind(
 ) -> pd.Series | pd.DataFrame:
     kind = kind.lower().replace("-", "_").replace("standardized", "standardised")
     if kind == "dfbeta":
-        changes = _dfbeta(model, design, separated)
+        changes = _dfbeta(model, design, separated)[: design.spec.rows]
         changes[:, list(model.limits)] = np.nan
         estimated = model.estimated
         return pd.DataFrame(changes[:, estimated], design.frame.labels, model.names[estimated])
@@ -52,29 +72,57 @@ def of_kind(
     # In the limit, a separated row lies infinitely far from its fitted time, and fits perfectly.
     left = design.times.has_event[separated]
     limits = {"standardised": np.where(left, np.inf, -np.inf), "cox_snell": left}
-    values = _by_row(_KINDS[kind], model, design)
+    arrays = with_hazards(design.arrays) if kind in ("cox_snell", "martingale") else design.arrays
+    values = by_row(_KINDS[kind], model, arrays)
     values[separated] = limits.get(kind, 0)
     return pd.Series(values, design.frame.labels, name=kind)
 
 
 def sandwich(model: Model, design: Design, separated: NDArray[np.bool_]) -> Floats:
-    changes = _dfbeta(model, design, separated)
+    changes, rows = _dfbeta(model, design, separated), design.spec.rows
+    own = independent_totals(changes[:rows], design)
+    return own.T @ own + (changes[rows:].T * design.pooled.weights[rows:]) @ changes[rows:]
+
+
+def independent_totals(values: Floats, design: Design) -> Floats:
+    """Parts of the rows' weighted sum whose squares add up to its variance."""
     # A frequency weight stands for that many independent rows, unless they share a cluster.
     is_repeats = design.spec.weight_kind == "frequency" and design.cluster is None
-    changes *= (np.sqrt(design.weights) if is_repeats else design.weights)[:, None]
-    if design.cluster is not None:
-        changes = np.column_stack([np.bincount(design.cluster, column) for column in changes.T])
-    return changes.T @ changes
+    values = values * (np.sqrt(design.weights) if is_repeats else design.weights)[:, None]
+    if design.cluster is None:
+        return values
+    return np.column_stack([np.bincount(design.cluster, column) for column in values.T])
 
 
 def _dfbeta(model: Model, design: Design, separated: NDArray[np.bool_]) -> Floats:
-    """The derivative of the estimates in each row's weight."""
-    slopes = _by_row(residuals.scores, model, design)
+    """The derivative of the estimates in each pooled row's weight."""
+    slopes = by_row(residuals.scores, model, design.arrays)
     slopes[separated] = 0
-    changes = np.empty((len(slopes), len(model.values)))
-    for start in range(0, len(slopes), 2**14):
-        rows = slice(start, start + 2**14)
-        designs = model.designs(design.arrays.take(rows).covariates)
-        scores = np.hstack([a * slopes[rows, i, None] for i, (a, _) in enumerate(designs)])
-        changes[rows] = scores @ model.inverse_information
+    changes = _in_parameters(slopes, model, design.arrays)
+    if design.reference:
+        changes, own = _membership_scores(model, design), changes
+        changes[: len(own)] += own
+    for start in range(0, len(changes), 2**14):
+        changes[start : start + 2**14] @= model.inverse_information
     return changes
+
+
+def _membership_scores(model: Model, design: Design) -> Floats:
+    """What telling the sample from the reference adds, net of the balance's own estimation."""
+    arrays, weights = design.pooled
+    is_reference = arrays.times.reference
+    log_chance = by_row(residuals.log_chance, model, arrays)
+    with jax.enable_x64(True):
+        balance = jax.jit(reference.balance)(log_chance, is_reference, weights).item()
+    sampled = np.exp(-np.logaddexp(0, -log_chance - balance))
+    slopes = _in_parameters(by_row(residuals.log_chance_slopes, model, arrays), model, arrays)
+    slopes -= np.average(slopes, axis=0, weights=weights * sampled * (1 - sampled))
+    return (1 - sampled - np.asarray(is_reference))[:, None] * slopes
+
+
+def _in_parameters(slopes: Floats, model: Model, arrays: Arrays) -> Floats:
+    """From slopes in a row's predictors to slopes in the parameters."""
+    scores = np.empty((len(slopes), len(model.values)))
+    for i, (design, part) in enumerate(model.designs(arrays.covariates)):
+        np.multiply(design, slopes[:, i, None], out=scores[:, part])
+    return scores

@@ -18,6 +18,7 @@ from jaxaft.regression.concordance import concordance
 from jaxaft.regression.model import Model
 from jaxaft.regression.prediction import Predictions
 from jaxaft.regression.profile import profile_limits
+from jaxaft.regression.stationarity import StationarityTest, check_stationarity, stationarity_notes
 from jaxaft.regression.summary import Summary, coefficient_table, distribution_table, normal_margin
 
 if TYPE_CHECKING:
@@ -144,12 +145,14 @@ class Fit(Predictions):
             f"{self.dist.name} accelerated failure time model",
             spec.title,
             spec.sample_size,
+            *spec.sampling_lines,
         )
         footing = [
             f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
             "A time ratio above 1 means a longer time to the event, per unit of the column.",
             *[f"The standard errors are {'cluster-' * bool(spec.clusters)}robust."] * spec.robust,
             *self.notes,
+            *stationarity_notes(self._design),
         ]
         if self.selected:
             footing.append(
@@ -221,6 +224,10 @@ class Fit(Predictions):
         """
         return residuals.of_kind(kind, self._model, self._rows, self._separated)
 
+    def stationarity_test(self) -> StationarityTest:
+        """`jaxaft.stationarity_test` on the fitted rows, which need entry times."""
+        return check_stationarity(self._rows)
+
     def plot(
         self, kind: str = "survival", *, by: str | ArrayLike | None = None, ax: "Axes | None" = None
     ) -> "Figure":
@@ -228,11 +235,12 @@ class Fit(Predictions):
 
         Parameters
         ----------
-        kind : {"survival", "probability", "forest"}
-            Fitted curves over Kaplan–Meier's; the residuals' quantiles against the distribution's;
-            or time ratios with 95% intervals.
+        kind : {"survival", "bias", "probability", "forest", "stationarity"}
+            Fitted curves over Kaplan–Meier's, corrected for any sampling; the same with the
+            uncorrected curves; the residuals' quantiles against the distribution's; time ratios
+            with 95% intervals; or the times before and after entry.
         by : str or (n,) array, optional
-            A column of the formula, or any grouping of the rows, for the first two kinds.
+            A column of the formula, or any grouping of the rows, for the first three kinds.
         ax : Axes, optional
         """
         from jaxaft import plots
@@ -240,18 +248,28 @@ class Fit(Predictions):
 
         if kind == "forest" and by is None:
             return plots.forest(coefficient_table(self._model, 0.95), ax)
-        if kind not in ("survival", "probability"):
+        if kind == "stationarity" and by is None:
+            return self.stationarity_test().plot(ax=ax)
+        kinds = {
+            "survival": checks.survival,
+            "bias": checks.bias,
+            "probability": checks.probability,
+        }
+        if kind not in kinds:
             raise ValueError(
-                f"kind= is 'survival' or 'probability', or 'forest' without by=, not {kind!r}."
+                "kind= is 'survival', 'bias' or 'probability', or 'forest' or 'stationarity' "
+                f"without by=, not {kind!r}."
             )
-        compare = checks.survival if kind == "survival" else checks.probability
+        if kind == "bias" and not self._model.spec.sampling:
+            raise ValueError("kind='bias' is for a fit with sampling=. Use kind='survival'.")
         curves = {
-            label: compare(self._model, self._rows, self._separated, rows)
+            label: kinds[kind](self._model, self._rows, self._separated, rows)
             for label, rows in checks.groups(self._rows, by).items()
         }
         if kind == "probability":
             return plots.probability(curves, self.dist.name, ax)
         estimator = "Kaplan–Meier" if self._rows.times.upper is None else "Turnbull"
+        estimator = "Corrected for sampling" if self._model.spec.sampling else estimator
         return plots.survival(curves, self.dist.name, estimator, ax)
 
     def save(self, path: storage.PathLike, *, rows: bool = True) -> None:

@@ -23,12 +23,13 @@ def solve(
     """The estimate, as NumPy arrays. A column of zeros is left out, and flagged as aliased."""
     fixed, (rows, columns) = np.nan if scale is None else scale, arrays.covariates.x.shape
     with jax.enable_x64(True):
-        if rows > _AT_ONCE_ROWS:
+        # A reference sample ties all the rows together, so they cannot go in blocks.
+        if rows > _AT_ONCE_ROWS and arrays.times.reference is None:
             sample = large.pilot_sample(arrays, weights)
             pilot = jax.device_get(_solve_at_once(*sample, dist, fixed))
             return large.solve((arrays, weights), sample, dist, pilot)
         # A few shapes serve all small data sets, since compiling takes longer than fitting.
-        length = batching.padded_rows(rows, sizes_per_doubling=1)
+        length = batching.padded_rows(rows, sizes_per_doubling=1 if rows < 2**17 else 8)
         length = next((size for size in (256, 1024, 4096) if size >= length), length)
         x = np.zeros((rows, columns | 7))
         x[:, :columns] = arrays.covariates.x

@@ -16,10 +16,11 @@ def _prepare(arrays: Arrays, dist: core.Distribution, scale: float | None) -> Pr
 
 def prepare_tiles(design: Design, dist: core.Distribution) -> tuple[Problem, batching.Layout]:
     """Call it with 64-bit types enabled. The rows that pad the problem must get a weight of 0."""
-    rows = batching.padded_rows(design.spec.rows, sizes_per_doubling=16)
-    problem = _prepare(design.arrays.padded(rows), dist, design.spec.fixed_scale)
+    arrays, weights = design.pooled
+    rows = batching.padded_rows(len(weights), sizes_per_doubling=16)
+    problem = _prepare(arrays.padded(rows), dist, design.spec.fixed_scale)
     size = len(problem.coordinates.start)
     per_row = size if problem.pairs is None else 2
     # An integrated tail holds each node's value and derivatives, and a lane takes far longer.
-    per_row += 64 * (dist.nodes - 1)
+    per_row += 64 * (dist.nodes - 1) + 8 * (design.times.nodes - 1)
     return problem, batching.choose_layout(8 * (per_row * rows + size**2))

@@ -22,6 +22,7 @@ from jaxaft.design import (
 )
 from jaxaft.design.resamples import Resamples
 from jaxaft.regression import FitError, FitWarning
+from jaxaft.regression.moments import check_moment
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
@@ -48,6 +49,9 @@ def select(
     weight_kind: Literal["frequency", "sampling"] = "frequency",
     cluster: str | ArrayLike | None = None,
     robust: bool | None = None,
+    sampling: Any = None,
+    population: Data = None,
+    population_counts: str | ArrayLike | None = None,
     bootstrap: int | ArrayLike = 0,
     seed: int = 0,
     keep: str | Iterable[str] = (),
@@ -71,7 +75,7 @@ def select(
     data : DataFrame
         Rows with a missing value in any column that the formula uses are dropped, once for all
         candidates, with a warning.
-    dist, scale, weights, weight_kind, cluster, robust
+    dist, scale, weights, weight_kind, cluster, robust, sampling, population, population_counts
         As in `fit`. The bootstrap draws whole clusters, and `refit` keeps all these options.
     bootstrap : int or (B, n) array
         The number of case resamples, or your own row weights: a resample per row, and a column
@@ -106,9 +110,13 @@ def select(
     """
     distribution = find_distribution(dist)
     _check_options(max_terms, lambda_max, k_best, search)
-    design = build_design(formula, data, Options(weights, weight_kind, cluster, robust, scale))
+    options = Options(
+        weights, weight_kind, cluster, robust, scale, sampling, population, population_counts
+    )
+    design = build_design(formula, data, options)
     spec = design.spec
     check_scale(distribution, spec)
+    check_moment(distribution, spec)
     _check_terms(spec)
     candidates = Candidates.of(spec, [keep] if isinstance(keep, str) else keep or (), max_terms)
     resamples = Resamples.of(bootstrap, design, seed, option="bootstrap")
@@ -117,7 +125,7 @@ def select(
 
     lambda_max = 4 * math.log(max(spec.n, 2)) if lambda_max is None else float(lambda_max)
     reach = max(lambda_max, 2.0, math.log(spec.n))
-    group_size = _group_size(spec.rows, candidates, prune)
+    group_size = _group_size(len(design.pooled.weights), candidates, prune)
     leaders = Leaders(candidates, reach, k_best)
     with jax.enable_x64(True), batching.Progress(1 + resamples.count, progress) as bar:
         fitter = Fitter(design, distribution, candidates)
@@ -191,14 +199,14 @@ def _check_size(
     prune: bool,
 ) -> None:
     remedy = "Narrow the candidates with max_terms= or keep=."
-    limit = _MAX_EXHAUSTIVE_FITS if dist.nodes == 1 else _MAX_INTEGRATED_FITS
+    limit = _MAX_EXHAUSTIVE_FITS if dist.nodes == design.times.nodes == 1 else _MAX_INTEGRATED_FITS
     if not prune and candidates.count * (1 + resamples.count) > limit:
         raise ValueError(
             f"An exhaustive search of {candidates.count:,} {dist.name} models in "
             f"{messages.count(1 + resamples.count, 'data set')} is past the limit of "
             f"{limit:,} fits. Use search='pruned'. {remedy}"
         )
-    events = int(design.times.has_event.sum())
+    events = int(design.times.is_capped.sum())
     if candidates.sizes[-1] > events and candidates.count > _MAX_SATURATED_CANDIDATES:
         raise ValueError(
             f"The largest candidate has {candidates.sizes[-1]} columns, but the data have only "

@@ -93,7 +93,8 @@ class Fitter:
 
     def events(self, weights: NDArray[np.float64]) -> NDArray[np.intp]:
         """Each replicate's rows with an event; 0 if all its rows are left-censored."""
-        events = (weights[:, self._times.has_event] > 0).sum(axis=1)
+        weights = weights[:, : len(self._times.lower)]
+        events = (weights[:, self._times.is_capped] > 0).sum(axis=1)
         if self._times.upper is None:
             return events
         return events * (weights[:, self._times.lower > 0] > 0).any(axis=1)

@@ -10,7 +10,7 @@ _ALIASED = 1e-6
 
 def describe_flaws(design: Design) -> tuple[str, ...]:
     """Notes on the largest model, from the data alone. Its first column is the intercept."""
-    if design.x.shape[1] >= design.times.has_event.sum():
+    if design.x.shape[1] >= design.times.is_capped.sum():
         # With so few events, the largest model is flawed throughout and no column is to blame.
         return ()
     shifted = design.x - design.x[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxaft.core import Status
 from jaxaft.design import messages
+from jaxaft.regression.stationarity import stationarity_notes
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.envelopes import Envelopes
 
@@ -45,7 +46,7 @@ def _heading(sel: "Selection") -> Iterator[str]:
     if sel._resampled:
         source = "your weights" if sel._seed is None else f"seed {sel._seed}"
         counts.append(f"{messages.count(sel._resampled.replicates, 'resample')} ({source})")
-    yield messages.wrap(", ".join(counts))
+    yield from map(messages.wrap, [", ".join(counts), *sel._spec.sampling_lines])
 
 
 def _choice(sel: "Selection") -> Iterator[str]:
@@ -119,6 +120,7 @@ def _stable_models(sel: "Selection") -> Iterator[str]:
 
 def _notes(sel: "Selection") -> Iterator[str]:
     yield from sel.notes
+    yield from stationarity_notes(sel._design)
     if sel._kept.any():
         yield f"Every candidate holds {messages.join(list(compress(sel.terms, sel._kept)))}."
     if sel._max_terms is not None:

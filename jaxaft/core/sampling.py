@@ -1,0 +1,177 @@
+"""Schemes that draw a unit with a chance that depends on its time.
+
+A row's likelihood is the population's, times its weight w, over E(w | x).
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.nn import logsumexp
+from jaxtyping import Array, Float
+
+from jaxaft.core.law import Law
+from jaxaft.core.quadrature import gauss_legendre, log_tilted_integral
+
+PANEL_NODES = 8
+
+
+class Sampling(ABC):
+    """Its methods take a row's log time, its z and its 1/σ, which together give its location."""
+
+    takes_censoring: ClassVar[bool] = False
+    order: Any = None
+    """k, if E(w | x) is the moment E(Tᵏ | x)."""
+
+    def log_weight(self, log_time: Array) -> Any:
+        return 0
+
+    def log_chance(self, law: Law, log_time: Array, z: Array, precision: Array) -> Array:
+        """log E(w | x)."""
+        return self.order * (log_time - z / precision) + law.log_mgf(self.order / precision)
+
+    def log_factor(self, law: Law, log_time: Array, z: Array, precision: Array) -> Array:
+        """What sampling adds to a row's log-likelihood."""
+        return self.log_weight(log_time) - self.log_chance(law, log_time, z, precision)
+
+    @abstractmethod
+    def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
+        """The log probability that a sampled time with this row's x exceeds this row's."""
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class SizeBiased(Sampling):
+    """Units drawn in proportion to a power of their time or size, none of them censored.
+
+    A row's likelihood is tᵏ f(t)/E(Tᵏ | x).
+
+    Parameters
+    ----------
+    order : float
+        k: 1 if the chance grows with a length, 2 with its area and 3 with its volume.
+
+    Examples
+    --------
+    >>> import jaxaft
+    >>> stays = {"days": [1.0, 2.0, 4.0, 9.0]}  # of the patients found in hospital on one day
+    >>> fit = jaxaft.fit("days ~ 1", stays, dist="exponential", sampling=jaxaft.SizeBiased())
+    >>> fit.predict_mean().round(6).iloc[0].item()  # of all admissions: half the sample's mean
+    2.0
+    """
+
+    order: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.order, Real) and 0 <= float(self.order) < math.inf):
+            raise ValueError(
+                f"order= is a power of 0 or more, such as 1 for length or 2 for area, not "
+                f"{self.order!r}. For any other bias, give sampling= a function w(t, x)."
+            )
+        object.__setattr__(self, "order", float(self.order))
+
+    def log_weight(self, log_time: Array) -> Array:
+        return self.order * log_time
+
+    def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
+        tilt = self.order / precision * jnp.ones_like(z)
+        return log_tilted_integral(law.log_pdf, tilt, z, jnp.inf) - law.log_mgf(tilt)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class LengthBiased(Sampling):
+    """A prevalent cohort: the cases alive on one day, whose onsets came at a steady rate.
+
+    Times are measured from onset, and may be censored during follow-up. A row's likelihood is
+    f(t)/E(T | x) for an event and S(t)/E(T | x) if it is censored. An entry time is kept for the
+    check of stationarity, and is not conditioned on.
+
+    Examples
+    --------
+    >>> import jaxaft
+    >>> cohort = {"years": [1.0, 2.0, 4.0, 7.0], "died": [1, 1, 0, 1]}
+    >>> fit = jaxaft.fit(
+    ...     "Surv(years, died) ~ 1", cohort, dist="exponential", sampling=jaxaft.LengthBiased()
+    ... )
+    >>> fit.predict_mean().round(6).iloc[0].item()  # total time over rows plus events
+    2.0
+    """
+
+    takes_censoring = True
+    order = 1.0
+
+    def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
+        return SizeBiased().log_sf(law, z, precision)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class CurrentDuration(Sampling):
+    """How long each spell in progress has lasted so far, with no follow-up.
+
+    A row's likelihood is S(t)/E(T | x), where T is the length of a whole spell.
+
+    Examples
+    --------
+    >>> import jaxaft
+    >>> survey = {"months": [1.0, 2.0, 4.0, 9.0]}
+    >>> fit = jaxaft.fit("months ~ 1", survey, scale=1, sampling=jaxaft.CurrentDuration())
+    >>> fit.predict_mean().round(6).iloc[0].item()  # an exponential spell has no memory
+    4.0
+    """
+
+    order = 1.0
+
+    def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
+        scale = jnp.ones_like(z) / precision
+        beyond = log_tilted_integral(
+            law.log_pdf, scale, z, jnp.inf, lambda w: -jnp.expm1(scale * (z - w))
+        )
+        return beyond - law.log_mgf(scale)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class WeightTable(Sampling):
+    """Any w(t, x), as its values on Gauss–Legendre panels of log t around each row's own time.
+
+    The nodes stay put as the parameters move, so the likelihood is smooth even where w is not.
+    """
+
+    edges: Float[Array, "n panels+1"]
+    """Of the panels, as log(t/the row's time). One of them is 0."""
+    log_masses: Float[Array, "n panels*8"]
+    """The log of w times the rule's weight, at each node."""
+    at_time: Float[Array, " n"]
+    """log w at the row's time."""
+
+    def log_weight(self, log_time: Array) -> Array:
+        return self.at_time
+
+    def log_chance(self, law: Law, log_time: Array, z: Array, precision: Array) -> Array:
+        return logsumexp(self.log_terms(law, z, precision), axis=0)
+
+    def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
+        terms = self.log_terms(law, z, precision)
+        return logsumexp(terms, axis=0, where=self.gaps > 0) - logsumexp(terms, axis=0)
+
+    @property
+    def gaps(self) -> Float[Array, "panels*8 n"]:
+        """The nodes, as log(t/the row's time)."""
+        edges = self.edges.T[:, None]
+        nodes = jnp.asarray(gauss_legendre(PANEL_NODES)[0], edges.dtype)[:, None]
+        return (edges[:-1] + (edges[1:] - edges[:-1]) * nodes).reshape(-1, len(self.edges))
+
+    def log_terms(self, law: Law, z: Array, precision: Array) -> Float[Array, "panels*8 n"]:
+        """Each node's part of E(w | x)."""
+        nodes = z + precision * self.gaps
+        # A node whose density overflows would send 0 * inf through the derivatives.
+        counts = lax.stop_gradient(law.log_pdf(nodes)) > -1e4
+        log_pdf = jnp.where(counts, law.log_pdf(jnp.where(counts, nodes, 0)), -jnp.inf)
+        return self.log_masses.T + log_pdf + jnp.log(precision)

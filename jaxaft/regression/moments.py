@@ -1,0 +1,58 @@
+"""Refuses a sampled model whose E(w | x) is infinite, since no such sample could be drawn."""
+
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxaft import core
+from jaxaft.core.likelihood import Predictors
+from jaxaft.core.sampling import PANEL_NODES
+from jaxaft.design import Design, Specification
+from jaxaft.regression.errors import FitError
+from jaxaft.regression.model import Model
+from jaxaft.regression.residuals import by_row
+
+_SMALLEST_TILT = 0.01
+_OUTERMOST_SHARE = 1e-3
+
+
+def check_moment(dist: core.Distribution, spec: Specification) -> None:
+    """Where σ is estimated, it is enough that some σ gives a moment: the fit stays within those."""
+    if not spec.order:
+        return
+    moment = "mean" if spec.order == 1 else f"moment of order {spec.order:g}"
+    need = f"This sampling needs a finite {moment}, and the {dist.name} distribution has none"
+    if spec.fixed_scale and not _has_moment(dist, spec.fixed_scale, spec.order):
+        raise FitError(
+            f"{need} at scale={spec.fixed_scale:g}. Use a smaller scale, or estimate it."
+        )
+    if isinstance(dist, core.Custom) and not _has_moment(dist, _SMALLEST_TILT, 1.0):
+        raise FitError(f"{need} at any scale. Use one with a lighter tail, such as the Weibull.")
+
+
+@lru_cache(maxsize=32)
+def _has_moment(dist: core.Distribution, scale: float, order: float) -> bool:
+    with jax.enable_x64(True):
+        log_moment = jax.jit(lambda scale: dist.law(scale, jnp.ones(())).log_mgf(order * scale))
+        return bool(np.isfinite(log_moment(scale)))
+
+
+def check_tails(model: Model, design: Design) -> None:
+    """A weight function's integral must have died away by the ends of its table."""
+    if design.spec.sampling != "function":
+        return
+    if (open_ended := ~(by_row(_outermost_share, model, design.arrays) < _OUTERMOST_SHARE)).any():
+        raise FitError(
+            f"E(w | x) is infinite, or nearly so, in {design.frame.where(open_ended)}: the "
+            f"sampling weight grows faster than the fitted {model.dist.name} density falls. Use a "
+            "distribution with lighter tails, or a weight that levels off."
+        )
+
+
+def _outermost_share(dist: core.Distribution, y: core.Response, at: Predictors) -> Array:
+    z, precision = at.standardise(y.log_time), jnp.exp(-at.log_scale)
+    shares = jax.nn.softmax(y.sampling.log_terms(at.law(dist), z, precision), axis=0)  # type: ignore[union-attr]
+    return shares[:PANEL_NODES].sum(axis=0) + shares[-PANEL_NODES:].sum(axis=0)
