@@ -19,6 +19,7 @@ from jaxaft.regression import (
     stationarity_test,
 )
 from jaxaft.selection import Selection, select
+from jaxaft.size_bias import SizeBiasedFit, size_biased_regression
 from jaxaft.storage import FileError
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "LikelihoodRatio",
     "Selection",
     "SizeBiased",
+    "SizeBiasedFit",
     "StationarityTest",
     "Summary",
     "Surv",
@@ -43,5 +45,6 @@ __all__ = [
     "load",
     "lr_test",
     "select",
+    "size_biased_regression",
     "stationarity_test",
 ]

@@ -1,4 +1,4 @@
-"""`load`: opens a saved fit or selection."""
+"""`load`: opens a saved result."""
 
 import os
 from typing import Any
@@ -7,12 +7,13 @@ from jaxaft import storage
 from jaxaft.design import find_distribution, records
 from jaxaft.regression import Fit
 from jaxaft.selection import Selection
+from jaxaft.size_bias import SizeBiasedFit
 
-_KINDS: dict[str, type[Fit] | type[Selection]] = {"fit": Fit, "selection": Selection}
+_KINDS: dict[str, Any] = {"fit": Fit, "selection": Selection, "size_biased_fit": SizeBiasedFit}
 
 
 def load(path: storage.PathLike, *, dist: Any = None) -> Any:
-    """Open what `Fit.save` or `Selection.save` wrote. No code in the file can run.
+    """Open what a result's `save` wrote. No code in the file can run.
 
     Parameters
     ----------
@@ -22,7 +23,7 @@ def load(path: storage.PathLike, *, dist: Any = None) -> Any:
 
     Returns
     -------
-    Fit or Selection
+    Fit, Selection or SizeBiasedFit
 
     Raises
     ------
@@ -32,9 +33,9 @@ def load(path: storage.PathLike, *, dist: Any = None) -> Any:
     kind, content = storage.read(path)
     with storage.reporting_damage(path):
         saved, spec, design = records.read_common(content)
-        name = content["distribution"]["name"]
+        name = content["distribution"] and content["distribution"]["name"]
     distribution = saved if dist is None else find_distribution(dist)
-    if distribution is None or distribution.name != name:
+    if name and (distribution is None or distribution.name != name):
         raise ValueError(
             f"{os.fspath(path)!r} was fitted with the distribution {name!r}. "
             + ("Leave out dist=." if saved else "A file holds no code, so pass it again as dist=.")

@@ -27,24 +27,26 @@ def as_record(value: Any) -> Record:
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
-def write_common(dist: core.Distribution, spec: Specification, design: Design | None) -> Record:
-    """What a saved fit and a saved selection both hold."""
+def write_common(
+    dist: core.Distribution | None, spec: Specification, design: Design | None
+) -> Record:
+    """What every kind of saved result holds."""
     record = as_record(spec) | {"names": spec.names.columns}
     record |= {name: as_record(record[name]) for name in _CODINGS if record[name]}
     key = next((key for key, known in BY_NAME.items() if known == dist), None)
     return {
-        "distribution": {"key": key, "name": dist.name},
+        "distribution": dist and {"key": key, "name": dist.name},
         "specification": record,
         "rows": design and _write_rows(design),
     }
 
 
 def read_common(record: Record) -> tuple[core.Distribution | None, Specification, Design | None]:
-    """The distribution is None if it was the user's own."""
+    """The distribution is None if there was none, or if it was the user's own."""
     values = record["specification"]
     codings: Record = {name: Coding(**values[name]) for name in _CODINGS if values[name]}
     spec = Specification(**values | codings | {"names": Names(values["names"])})
-    key = record["distribution"]["key"]
+    key = record["distribution"] and record["distribution"]["key"]
     return key and BY_NAME[key], spec, record["rows"] and _read_rows(record["rows"], spec)
 
 

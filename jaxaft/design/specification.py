@@ -83,8 +83,7 @@ class Specification:
     def title(self) -> str:
         return self.formula + (f", scale {self.scale_formula}" if self.scale_formula else "")
 
-    @property
-    def sample_size(self) -> str:
+    def sample_size(self, *, with_events: bool = True) -> str:
         """Such as '228 rows, 165 events'."""
         size = messages.count(self.rows, "row")
         if self.weight_kind == "frequency":
@@ -94,7 +93,7 @@ class Specification:
         inexact = [
             f"{self.counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if self.counts[k]
         ]
-        if self.sampling not in (None, "length_biased"):
+        if not with_events or self.sampling not in (None, "length_biased"):
             return size
         size += f", {messages.count(self.events, 'event')}"
         size += f" ({messages.join(inexact)})" if inexact else ""

@@ -4,7 +4,7 @@ from jaxaft.regression.bootstrap import Bootstrap
 from jaxaft.regression.comparison import LikelihoodRatio, lr_test
 from jaxaft.regression.entry import compare_distributions, fit, fit_design
 from jaxaft.regression.errors import FitError, FitWarning
-from jaxaft.regression.prediction import Interval
+from jaxaft.regression.new_rows import Interval
 from jaxaft.regression.result import Fit
 from jaxaft.regression.stationarity import StationarityTest, stationarity_test
 from jaxaft.regression.summary import Summary

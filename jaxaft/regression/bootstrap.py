@@ -1,5 +1,6 @@
 """The case and cluster bootstrap of one model, in batches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
@@ -79,23 +80,42 @@ def run_bootstrap(
     seed: int,
     progress: bool | None,
 ) -> Bootstrap:
-    resamples = Resamples.of(replicates, design, seed, option="replicates")
-    if resamples.count < 2:
-        raise ValueError("The bootstrap needs at least 2 resamples, and usually 1,000 or more.")
     held = np.diag(model.inverse_information) == 0
     held[-1] |= model.dist.shape_limit is not None
+    with jax.enable_x64(True):
+        problem, layout = prepare_tiles(design, model.dist)
 
-    def job(weights: Floats) -> batching.Job[Floats]:
+    def refit(weights: Floats) -> batching.Job[Floats]:
         lanes = np.zeros((len(weights), len(problem.design)))
         lanes[:, : weights.shape[1]] = weights
         lanes[:, : len(separated)] *= ~separated
-        draws = yield batching.Batch(_Refit(model.dist), (problem, held), lanes, layout)
+        return (yield batching.Batch(_Refit(model.dist), (problem, held), lanes, layout))
+
+    draws, failed = refit_resamples(refit, layout.call, design, replicates, seed, progress)
+    draws[list(model.limits)] = np.nan
+    return Bootstrap(draws.set_axis(model.names, axis=1).iloc[:, model.estimated], failed)
+
+
+def refit_resamples(
+    refit: Callable[[Floats], batching.Job[Floats]],
+    size: int,
+    design: Design,
+    replicates: int | ArrayLike,
+    seed: int,
+    progress: bool | None,
+) -> tuple[pd.DataFrame, int]:
+    """The finite results of `refit` on groups of `size` weight vectors, and how many were not."""
+    resamples = Resamples.of(replicates, design, seed, option="replicates")
+    if resamples.count < 2:
+        raise ValueError("The bootstrap needs at least 2 resamples, and usually 1,000 or more.")
+
+    def job(weights: Floats) -> batching.Job[Floats]:
+        draws = yield from refit(weights)
         bar.advance(data_sets=len(draws), fits=len(draws))
         return draws
 
     with jax.enable_x64(True), batching.Progress(resamples.count, progress) as bar:
-        problem, layout = prepare_tiles(design, model.dist)
-        draws = np.concatenate(batching.run_jobs(map(job, resamples.groups(layout.call))))
+        draws = np.concatenate(batching.run_jobs(map(job, resamples.groups(size))))
 
     finite = np.isfinite(draws).all(axis=1)
     if finite.sum() < 2:
@@ -106,6 +126,4 @@ def run_bootstrap(
             "the spread is understated. That happens when a level has few events.",
             FitWarning,
         )
-    draws[:, list(model.limits)] = np.nan
-    frame = pd.DataFrame(draws[:, model.estimated], columns=model.names[model.estimated])
-    return Bootstrap(frame[finite], failed)
+    return pd.DataFrame(draws[finite], np.flatnonzero(finite)), failed

@@ -1,5 +1,6 @@
 """From a design to a model: fits, finds what has no finite estimate, and says why."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,11 +63,7 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
     diverging = [position for position in limits if position not in aliased]
     problems = []
     if aliased:
-        problems.append(
-            f"Aliased, and so NaN: {messages.listing(model.names[aliased], most=20)}. An aliased "
-            "column is constant or a combination of earlier ones, and can be left out with no "
-            "other change."
-        )
+        problems.append(describe_aliased(model.names[aliased]))
     if diverging:
         problems.append(
             f"{describe_separated(design, separated)} and there is no finite estimate for "
@@ -79,6 +76,13 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
             "treat it as fixed there. The data say little about it: prefer a simpler distribution."
         )
     return Outcome(model, float(estimate.loglik), aliased, diverging, separated, problems)
+
+
+def describe_aliased(names: Collection[str]) -> str:
+    return (
+        f"Aliased, and so NaN: {messages.listing(names, most=20)}. An aliased column is constant "
+        "or a combination of earlier ones, and can be left out with no other change."
+    )
 
 
 def _solve(design: Design, dist: core.Distribution, weights: Floats) -> core.Estimate:
@@ -133,19 +137,23 @@ def _held(estimate: core.Estimate, design: Design) -> list[int]:
 
 
 def _undetermined(model: Model, design: Design, rows: NDArray[np.bool_], held: list[int]) -> Floats:
-    """Each held column less its regression on the others, in units of that column's spread."""
     directions = np.zeros((len(model.values), len(held)))
     for matrix, part in model.designs(design.arrays.covariates):
         positions = np.arange(len(model.values))[part]
-        is_held = np.isin(positions, held)
-        if is_held.any():
-            size = np.maximum(np.abs(matrix).max(axis=0), 1e-300)
-            scaled = matrix[rows] / size
-            block = np.eye(len(positions))[:, is_held]
-            block[~is_held] = -np.linalg.lstsq(scaled[:, ~is_held], scaled[:, is_held])[0]
-            size = np.where(size > 1e-300, size, 1)
-            directions[part, np.isin(held, positions)] = block / size[:, None]
+        block = undetermined_directions(matrix, rows, np.isin(positions, held))
+        directions[part, np.isin(held, positions)] = block
     return directions
+
+
+def undetermined_directions(matrix: Floats, rows: NDArray, is_held: NDArray[np.bool_]) -> Floats:
+    """Each held column less its regression on the others, in units of that column's spread."""
+    block = np.eye(len(is_held))[:, is_held]
+    if not is_held.any():
+        return block
+    size = np.maximum(np.abs(matrix).max(axis=0), 1e-300)
+    scaled = matrix[rows] / size
+    block[~is_held] = -np.linalg.lstsq(scaled[:, ~is_held], scaled[:, is_held])[0]
+    return block / np.where(size > 1e-300, size, 1)[:, None]
 
 
 def _refuse_lost_columns(design: Design, estimate: core.Estimate, rows: NDArray[np.bool_]) -> None:

@@ -97,7 +97,11 @@ class Model:
 
     def is_determined(self, covariates: Covariates) -> NDArray[np.bool_]:
         """Which rows' predictors the fitted data determine."""
-        if not self.undetermined.size:
-            return np.ones(len(covariates.x), bool)
-        change = sum(a @ self.undetermined[part] for a, part in self.designs(covariates))
-        return np.abs(change).max(axis=1) < 1e-4
+        return is_determined(
+            sum(a @ self.undetermined[part] for a, part in self.designs(covariates))
+        )
+
+
+def is_determined(changes: Any) -> NDArray[np.bool_]:
+    """From how far each direction that changes no fitted row would move these rows."""
+    return np.abs(changes).max(axis=1, initial=0) < 1e-4

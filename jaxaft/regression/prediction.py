@@ -2,35 +2,35 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxaft import batching, core
 from jaxaft.core import prediction
 from jaxaft.core.prediction import Quantity
-from jaxaft.design import Covariates, Data, Design, Table, columns, messages
-from jaxaft.regression.errors import FitWarning, without_rows
+from jaxaft.design import Covariates, Data, Design
+from jaxaft.regression.errors import without_rows
 from jaxaft.regression.model import Floats, Model
+from jaxaft.regression.new_rows import (
+    NO_POINT,
+    Interval,
+    NewRows,
+    Points,
+    Values,
+    read_points,
+    read_probabilities,
+    read_times,
+)
 from jaxaft.regression.summary import normal_margin
 
 # A few rows get the small block, and many get the large one, which hides the dispatch.
 _BLOCK_CELLS = 2**15, 2**19
-Values = pd.Series | pd.DataFrame
 Given = ArrayLike | str | None
-
-
-class Interval(NamedTuple):
-    """A prediction and its confidence limits, all of one shape."""
-
-    estimate: Values
-    lower: Values
-    upper: Values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,18 +60,18 @@ class Predictions:
         0  0.21  0.00
         1  0.67  0.21
         """
-        return self._predict("survival", prediction.SURVIVAL, new, _times(times), given, level)
+        return self._predict("survival", prediction.SURVIVAL, new, read_times(times), given, level)
 
     def predict_hazard(self, new: Data, times: ArrayLike, *, level: float | None = None) -> Any:
         """f(t)/S(t), per unit of time."""
-        return self._predict("hazard", prediction.HAZARD, new, _times(times), None, level)
+        return self._predict("hazard", prediction.HAZARD, new, read_times(times), None, level)
 
     def predict_cumulative_hazard(
         self, new: Data, times: ArrayLike, *, given: Given = None, level: float | None = None
     ) -> Any:
         """−log of `predict_survival`."""
         quantity = prediction.CUMULATIVE_HAZARD
-        return self._predict("cumulative_hazard", quantity, new, _times(times), given, level)
+        return self._predict("cumulative_hazard", quantity, new, read_times(times), given, level)
 
     def predict_quantile(
         self,
@@ -82,18 +82,18 @@ class Predictions:
         level: float | None = None,
     ) -> Any:
         """The time by which a share `p` have had the event, of those who survived `given`."""
-        points = _points(p, "p", "between 0 and 1, such as 0.5", lambda p: (p > 0) & (p < 1))
+        points = read_probabilities(p)
         return self._predict("quantile", prediction.QUANTILE, new, points, given, level)
 
     def predict_mean(self, new: Data = None, *, level: float | None = None) -> Any:
         """E T, which is infinite where the tail is too heavy for it to exist."""
-        return self._predict("mean", prediction.MEAN, new, _NO_POINT, None, level)
+        return self._predict("mean", prediction.MEAN, new, NO_POINT, None, level)
 
     def predict_restricted_mean(
         self, new: Data, horizon: ArrayLike, *, level: float | None = None
     ) -> Any:
         """E min(T, horizon): the area under the survival curve up to the horizon."""
-        points = _points(
+        points = read_points(
             horizon, "horizon", "positive and finite", lambda t: (t > 0) & (t < np.inf)
         )
         return self._predict(
@@ -105,7 +105,7 @@ class Predictions:
     ) -> Any:
         """E(T − given | T > given), which is infinite where the mean is."""
         quantity, given = prediction.REMAINING_LIFE, 0.0 if given is None else given
-        return self._predict("remaining_life", quantity, new, _NO_POINT, given, level)
+        return self._predict("remaining_life", quantity, new, NO_POINT, given, level)
 
     @property
     def _rows(self) -> Design:
@@ -116,86 +116,22 @@ class Predictions:
         name: str,
         quantity: Quantity,
         new: Data,
-        points: Any,
+        points: Points,
         given: Given,
         level: float | None,
     ) -> Values | Interval:
         margin = None if level is None else normal_margin(level)
-        covariates: Covariates | None
-        if new is None:
-            table = Table(self._rows.frame.to_pandas())
-            covariates, complete = self._rows.arrays.covariates, np.ones(len(table.labels), bool)
-        else:
-            table = Table(new)
-            covariates, complete = self._model.spec.read(table)
-        survived = None if given is None else _survived(given, table)[complete]
-
-        labels, at = table.labels, np.atleast_1d(points.values)
-        results = [np.zeros((0, len(at)))] * (1 if margin is None else 3)
-        if covariates is not None:
-            results = evaluate(self._model, quantity, covariates, at, survived, margin)
-            if (lost := ~self._model.is_determined(covariates)).any():
-                messages.warn(
-                    f"The prediction is NaN in {messages.rows(labels[complete][lost])}. It depends "
-                    "on a coefficient that has no finite estimate.",
-                    FitWarning,
-                )
-                for values in results:
-                    values[lost] = np.nan
-
-        def labelled(values: Floats) -> Values:
-            if not complete.all():
-                values, known = np.full((len(labels), len(at)), np.nan), values
-                values[complete] = known
-            if np.ndim(points.values) == 0:
-                return pd.Series(values[:, 0], labels, name=name)
-            return pd.DataFrame(values, labels, pd.Index(points.labels), copy=False)
-
-        return labelled(results[0]) if margin is None else Interval(*map(labelled, results))
-
-
-class _Points(NamedTuple):
-    values: Floats
-    labels: Any
-
-
-_NO_POINT = _Points(np.ones(()), None)
-
-
-def _days(values: Any) -> Floats:
-    array = np.asarray(values)
-    if array.dtype.kind in "mO" and pd.api.types.infer_dtype(array.ravel()).startswith("timedelta"):
-        return pd.to_timedelta(array.ravel()).to_numpy().reshape(array.shape) / np.timedelta64(
-            1, "D"
+        rows = NewRows.read(new, self._model.spec, self._design)
+        survived = None if given is None else rows.survived(given)
+        at = partial(
+            evaluate,
+            self._model,
+            quantity,
+            points=np.atleast_1d(points.values),
+            given=survived,
+            margin=margin,
         )
-    return np.asarray(array, float) if array.dtype.kind in "iufO" else np.full(array.shape, -1.0)
-
-
-def _points(given: ArrayLike, name: str, rule: str, is_valid: Any) -> _Points:
-    values = _days(given)
-    if values.ndim > 1 or values.size == 0:
-        raise ValueError(f"`{name}` takes a number or a list of them, not shape {values.shape}.")
-    if not (valid := is_valid(values)).all():
-        raise ValueError(
-            f"`{name}` must be {rule}, not {messages.listing(np.asarray(given)[~valid])}."
-        )
-    return _Points(values, np.array(given))
-
-
-def _times(times: ArrayLike) -> _Points:
-    return _points(times, "times", "finite and not negative", lambda t: (t >= 0) & (t < np.inf))
-
-
-def _survived(given: Any, table: Table) -> Floats:
-    if not isinstance(given, str) and np.ndim(given) == 0:
-        given = np.full(len(table.labels), _days(given))
-    name, column = table.beside(given, "given")
-    times = _days(columns.plain_bound(name, column, table.labels))
-    if (bad := (times < 0) | (times == np.inf)).any():
-        raise ValueError(
-            f"{name!r} is not a finite time of 0 or more in {messages.rows(table.labels[bad])}."
-        )
-    return times
+        return rows.predict(name, points, margin is not None, at, self._model.is_determined)
 
 
 def evaluate(

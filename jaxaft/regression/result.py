@@ -19,7 +19,13 @@ from jaxaft.regression.model import Model
 from jaxaft.regression.prediction import Predictions
 from jaxaft.regression.profile import profile_limits
 from jaxaft.regression.stationarity import StationarityTest, check_stationarity, stationarity_notes
-from jaxaft.regression.summary import Summary, coefficient_table, distribution_table, normal_margin
+from jaxaft.regression.summary import (
+    SELECTED,
+    Summary,
+    coefficient_table,
+    distribution_table,
+    normal_margin,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -144,7 +150,7 @@ class Fit(Predictions):
         heading = (
             f"{self.dist.name} accelerated failure time model",
             spec.title,
-            spec.sample_size,
+            spec.sample_size(),
             *spec.sampling_lines,
         )
         footing = [
@@ -152,13 +158,9 @@ class Fit(Predictions):
             "A time ratio above 1 means a longer time to the event, per unit of the column.",
             *[f"The standard errors are {'cluster-' * bool(spec.clusters)}robust."] * spec.robust,
             *self.notes,
-            *stationarity_notes(self._design),
+            *stationarity_notes(self._design, spec.sampling == "length_biased"),
+            *[SELECTED] * self.selected,
         ]
-        if self.selected:
-            footing.append(
-                "The terms were chosen on these same data. The intervals and p-values ignore the "
-                "selection, so they overstate the certainty."
-            )
         tables = coefficient_table(model, level), distribution_table(model, level)
         return Summary(heading, *tables, level, tuple(footing))
 

@@ -28,11 +28,7 @@ def solve(
             sample = large.pilot_sample(arrays, weights)
             pilot = jax.device_get(_solve_at_once(*sample, dist, fixed))
             return large.solve((arrays, weights), sample, dist, pilot)
-        # A few shapes serve all small data sets, since compiling takes longer than fitting.
-        length = batching.padded_rows(rows, sizes_per_doubling=1 if rows < 2**17 else 8)
-        length = next((size for size in (256, 1024, 4096) if size >= length), length)
-        x = np.zeros((rows, columns | 7))
-        x[:, :columns] = arrays.covariates.x
+        length, x = padded_length(rows), padded_columns(arrays.covariates.x, rows)
         padded = arrays.with_covariates(x=x).padded(length), batching.pad(weights, length)
         result = jax.tree.map(np.asarray, _solve_at_once(*padded, dist, fixed).estimate)
     real = np.r_[:columns, x.shape[1] : len(result.vcov)]
@@ -41,6 +37,19 @@ def solve(
         vcov=result.vcov[np.ix_(real, real)],
         aliased=result.aliased[:columns],
     )
+
+
+def padded_length(rows: int) -> int:
+    """A few shapes serve all small data sets, since compiling takes longer than fitting."""
+    length = batching.padded_rows(rows, sizes_per_doubling=1 if rows <= _AT_ONCE_ROWS else 8)
+    return next((size for size in (256, 1024, 4096) if size >= length), length)
+
+
+def padded_columns(x: NDArray, length: int) -> NDArray:
+    """With zeros, to one of a few widths and to this length."""
+    padded = np.zeros((length, x.shape[1] | 7))
+    padded[: len(x), : x.shape[1]] = x
+    return padded
 
 
 @partial(jax.jit, static_argnames="dist", compiler_options=batching.QUICK_COMPILE)

@@ -51,13 +51,13 @@ class StationarityTest:
         if self.p >= _LEVEL:
             return (
                 f"The times before and after entry are consistent with one law {test}, as the "
-                "stationarity behind LengthBiased() requires."
+                "stationarity behind length bias requires."
             )
         side, trend = ("shorter", "rising") if self.statistic < 0 else ("longer", "falling")
         return (
             f"Stationarity fails {test}: the times before entry are {side} than those after it, as "
-            f"under {trend} incidence. LengthBiased() is then biased. Use delayed entry: "
-            "Surv(entry, time, event) without sampling=."
+            f"under {trend} incidence. A length-biased fit is then wrong. Use delayed "
+            "entry: jaxaft.fit on Surv(entry, time, event), without sampling=."
         )
 
     def __repr__(self) -> str:
@@ -94,9 +94,9 @@ def stationarity_test(formula: str | Surv, data: Data, **options: Any) -> Statio
     return check_stationarity(build_design(formula, data, Options(**options)))
 
 
-def stationarity_notes(design: Design | None) -> list[str]:
-    """For the report on a length-biased model, where the test can be made."""
-    if design is None or design.spec.sampling != "length_biased" or _obstacle(design):
+def stationarity_notes(design: Design | None, is_assumed: bool) -> list[str]:
+    """For the report on a model that assumes stationarity, where the test can be made."""
+    if design is None or not is_assumed or _obstacle(design):
         return []
     return [check_stationarity(design).verdict]
 

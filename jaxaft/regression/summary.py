@@ -1,9 +1,11 @@
 """A fit's tables, for a terminal and for a notebook."""
 
 import html
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,11 @@ import pandas as pd
 from jaxaft import core
 from jaxaft.design import INTERCEPT, messages
 from jaxaft.regression.model import Floats, Model
+
+SELECTED = (
+    "The terms were chosen on these same data. The intervals and p-values ignore the selection, so "
+    "they overstate the certainty."
+)
 
 
 def check_level(level: float) -> float:
@@ -25,31 +32,38 @@ def normal_margin(level: float) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _exponentiated(values: Floats, se: Floats, level: float) -> Floats:
+def _exponentiated(values: Floats, margins: Floats) -> Floats:
     """Three rows: the exponentials of the values, and their lower and upper limits."""
-    margin = normal_margin(level) * se
-    return np.exp([values, values - margin, values + margin])
+    return np.exp([values, values - margins, values + margins])
+
+
+def ratio_table(
+    coef: pd.Series, se: pd.Series, margin: float, statistic: str, cdf: Callable[[Any], Any]
+) -> pd.DataFrame:
+    """Tests, and time ratios with limits at `margin` standard errors."""
+    table = {"coef": coef, "se": se, statistic: coef / se, "p": 2 * cdf(-(coef / se).abs())}
+    # The intercept's exponential is a time, not a ratio.
+    ratios = _exponentiated(np.where(coef.index == INTERCEPT, np.nan, coef), margin * se.to_numpy())
+    return pd.DataFrame(table | dict(zip(("time_ratio", "lower", "upper"), ratios, strict=True)))
 
 
 def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     # Imported here, so that `import jaxaft` does not wait for it.
     from scipy.special import ndtr
 
-    (values, covariance), count = model.reported, model.columns
+    (values, covariance), count, margin = model.reported, model.columns, normal_margin(level)
     names, coef, se = model.names[:count], values[:count], np.sqrt(np.diag(covariance))[:count]
-    # The intercept's exponential is a time, not a ratio.
-    slope = np.where(names == INTERCEPT, np.nan, coef)
-    table = {"coef": coef, "se": se, "z": coef / se, "p": 2 * ndtr(-np.abs(coef / se))}
-    table |= zip(("time_ratio", "lower", "upper"), _exponentiated(slope, se, level), strict=True)
+    table = ratio_table(pd.Series(coef, names), pd.Series(se, names), margin, "z", ndtr)
     if isinstance(model.dist, core.Weibull) and not model.spec.scale:
         # The log hazard ratio is −β/σ, so its error depends on that of log σ too.
         shape, finite = np.exp(-values[count]), model.values[:count]
         variance = (
             se**2 - 2 * finite * covariance[count, :count] + finite**2 * covariance[count, count]
         )
-        ratios = _exponentiated(-shape * slope, shape * np.sqrt(variance), level)
-        table |= zip(("hazard_ratio", "hazard_lower", "hazard_upper"), ratios, strict=True)
-    return pd.DataFrame(table, names)
+        slope = np.where(names == INTERCEPT, np.nan, coef)
+        ratios = _exponentiated(-shape * slope, margin * shape * np.sqrt(variance))
+        table[["hazard_ratio", "hazard_lower", "hazard_upper"]] = ratios.T
+    return table
 
 
 def distribution_table(model: Model, level: float) -> pd.DataFrame:
@@ -75,7 +89,9 @@ def distribution_table(model: Model, level: float) -> pd.DataFrame:
         for name, power in powers.items():
             for position, place in zip(scales, places, strict=True):
                 error = np.nan if model.fixed_scale else abs(power) * se[position]
-                value, *limits = _exponentiated(power * values[position], np.asarray(error), level)
+                value, *limits = _exponentiated(
+                    power * values[position], normal_margin(level) * np.asarray(error)
+                )
                 rows[name + place + " (fixed)" * bool(model.fixed_scale)] = (
                     value,
                     value * error,
@@ -93,8 +109,8 @@ class Summary:
     Attributes
     ----------
     table : DataFrame
-        coef, se, z, p, and time_ratio with its lower and upper. A Weibull or exponential model
-        with one scale also has hazard_ratio, hazard_lower and hazard_upper.
+        coef, se, z (or t), p, and time_ratio with its lower and upper. A Weibull or exponential
+        model with one scale also has hazard_ratio, hazard_lower and hazard_upper.
     distribution : DataFrame
         The scale and any shape: estimate, se, lower and upper.
     """
@@ -138,7 +154,7 @@ class Summary:
             {
                 "coef": table["coef"].map("{:#.4g}".format).replace("nan", "NaN"),
                 "se": table["se"].map("{:#.4g}".format),
-                "z": table["z"].map("{:.2f}".format),
+                table.columns[2]: table.iloc[:, 2].map("{:.2f}".format),
                 "p": table["p"].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}"),
                 **ratios("time ratio", "time_ratio", "lower", "upper"),
             }

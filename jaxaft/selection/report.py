@@ -39,7 +39,7 @@ def _heading(sel: "Selection") -> Iterator[str]:
     yield f"Model selection: {sel.dist.name} accelerated failure time model"
     yield messages.wrap(sel._spec.title)
     counts = [
-        sel._spec.sample_size,
+        sel._spec.sample_size(),
         messages.count(len(sel.terms), "term"),
         messages.count(sel.candidates, "candidate model"),
     ]
@@ -120,7 +120,7 @@ def _stable_models(sel: "Selection") -> Iterator[str]:
 
 def _notes(sel: "Selection") -> Iterator[str]:
     yield from sel.notes
-    yield from stationarity_notes(sel._design)
+    yield from stationarity_notes(sel._design, sel._spec.sampling == "length_biased")
     if sel._kept.any():
         yield f"Every candidate holds {messages.join(list(compress(sel.terms, sel._kept)))}."
     if sel._max_terms is not None:
