@@ -53,16 +53,18 @@ def rounding(value: Array, theta: Array, total_weight: Array) -> Array:
     return jnp.finfo(theta.dtype).eps * (16 * jnp.abs(value) + total_weight * jnp.abs(theta).sum())
 
 
-def has_concave_rows(problem: Problem, dist: Distribution) -> bool:
-    """Whether the likelihood is concave, but for any sampling."""
-    return dist.concave and problem.y.delay is None and problem.scale_design is None
-
-
 def is_concave(problem: Problem, dist: Distribution) -> bool:
-    return has_concave_rows(problem, dist) and problem.y.sampling is None
+    return is_tame(problem, dist) and problem.y.sampling is None
 
 
-def is_sampled_linearly(problem: Problem) -> bool:
+def is_tame(problem: Problem, dist: Distribution) -> bool:
+    """Whether the likelihood is concave, or at least concave in β and smooth in one σ."""
+    y = problem.y
+    is_plain = dist.concave and y.delay is None and problem.scale_design is None
+    return is_plain and (y.sampling is None or _is_sampled_linearly(problem))
+
+
+def _is_sampled_linearly(problem: Problem) -> bool:
     """Whether sampling adds a term that is linear in z, so that the mean row gives its sum."""
     y = problem.y
     is_power = y.sampling is not None and y.sampling.order is not None
@@ -74,7 +76,7 @@ def expand(problem: Problem, dist: Distribution, weights: Array, theta: Array) -
     index, size = problem.coordinates.precision_index, len(theta)
     time_spread, sharpest = problem.coordinates.location.spread[-1], theta[index]
     ones = jnp.ones_like(problem.design[:, :1])
-    y = problem.y._replace(sampling=None) if is_sampled_linearly(problem) else problem.y
+    y = problem.y._replace(sampling=None) if _is_sampled_linearly(problem) else problem.y
 
     point, designs = {"z": residuals(problem, theta)}, {"z": (problem.design, 0)}
     if dist.uses_scale or any(part is not None for part in (y.width, y.delay, y.sampling)):
@@ -117,10 +119,11 @@ def expand(problem: Problem, dist: Distribution, weights: Array, theta: Array) -
         gradient, hessian = gradient[:-1], (hessian - jnp.outer(edge, edge) / edge[-1])[:-1, :-1]
         value -= membership_by_chance(y.reference, weights)
 
-    if is_sampled_linearly(problem):
+    if _is_sampled_linearly(problem):
         count = total(weights)
-        mean_row = _dot(weights, problem.design) / jnp.maximum(count, jnp.finfo(count.dtype).tiny)
-        mean_log_time = _dot(weights, y.log_time) / count
+        # A slice of a large problem may be all padding.
+        share = 1 / jnp.where(count > 0, count, 1)
+        mean_row, mean_log_time = (_dot(weights, a) * share for a in (problem.design, y.log_time))
 
         def sampled(point: _Point) -> Array:
             law, z, precision = model(point)

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.kernel import Expansion, is_concave, rounding
+from jaxaft.core.kernel import Expansion, is_concave, is_tame, rounding
 from jaxaft.core.problem import Problem
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import Solve, pivot_floor, solve
@@ -61,7 +61,8 @@ class Newton:
     max_iterations: ArrayLike
     index: int = field(metadata={"static": True})
     """Where the standardised 1/σ stands in θ."""
-    concave: bool = field(metadata={"static": True})
+    is_tame: bool = field(metadata={"static": True})
+    """Whether there are no saddles or curved ridges to stall on."""
     guards_zero: bool = field(metadata={"static": True})
     """Whether 1/σ can be drawn towards 0, with no log(1/σ) in the likelihood to hold it off."""
     confirmations: int = field(metadata={"static": True})
@@ -79,6 +80,7 @@ class Newton:
         confirmations: int = 1,
     ) -> Self:
         y, concave = problem.y, is_concave(problem, dist)
+        tame = is_tame(problem, dist)
         weights, has_intervals = y.in_sample(weights), y.width is not None
         may_lack_exact_times = has_intervals or y.sampling is not None
         return cls(
@@ -88,9 +90,9 @@ class Newton:
             (y.event & (weights > 0)).any() if may_lack_exact_times else True,
             max_iterations,
             problem.coordinates.precision_index,
-            concave,
+            tame,
             has_intervals or not concave,
-            max(confirmations, 1 if concave else 2),
+            max(confirmations, 1 if tame else 2),
         )
 
     def maximise(self, expand: Callable[[Array], Expansion], start: Array) -> Solution:
@@ -142,7 +144,7 @@ class Newton:
         close = new.decrement * jnp.minimum(error, 1) <= tolerance
         # Where the likelihood is nearly linear, a full step lands absurdly far away.
         fraction = jnp.minimum(1, (10 + 4 * extent) / reach)
-        if not self.concave:
+        if not self.is_tame:
             # As 1/σ nears 0, a row's exit and entry cancel, and rounding hides a small gain.
             tolerance *= jnp.maximum(1e-3 / theta[self.index], 1)
             # The sweep takes each pivot's size, so it still ascends near a saddle, but slowly.
@@ -194,6 +196,10 @@ class Newton:
         return jnp.arange(len(self.free)) > self.index
 
     def _is_unbounded(self, state: State) -> Array:
-        # A little further on, the pivot of 1/σ would fall below the floor.
-        limit = 0.15 * pivot_floor(state.theta.dtype) ** -0.5
-        return self.free[self.index :].any() & (state.sharpest > limit) & self.has_exact_times
+        is_too_sharp = state.sharpest > sharpest_precision(state.theta.dtype)
+        return self.free[self.index :].any() & is_too_sharp & self.has_exact_times
+
+
+def sharpest_precision(dtype: jnp.dtype) -> float:
+    """The standardised 1/σ that counts as an exact fit. Soon after, its pivot meets the floor."""
+    return 0.15 * pivot_floor(dtype) ** -0.5

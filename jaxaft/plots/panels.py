@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from jaxaft.plots.keys import BACKGROUND, Key, line_style
 from jaxaft.plots.scene import Model, Scene
 
-_CRITERION = "M(λ) = −2 log-likelihood + λ × size"
 _NAMED_TERMS = 27
 # A narrower segment has no room for its letter.
 _LETTERED_SHARE = 0.02
@@ -25,7 +24,7 @@ def criterion(ax: Axes, scene: Scene) -> None:
         tops += [line.max()] * (model in scene.leaders)
     lowest = scene.k_rank_curves[0, 0]
     ax.set_ylim(lowest - 0.03 * (max(tops) - lowest), max(tops))
-    _against_lambda(ax, scene, "Selection curves", _CRITERION)
+    _against_lambda(ax, scene, "Selection curves", f"M(λ) = {scene.loss_name} + λ × size")
 
 
 def ranks(ax: Axes, scene: Scene, title: str = "Ranks") -> None:
@@ -113,7 +112,7 @@ def loss(ax: Axes, scene: Scene) -> None:
             _write(ax, scene.featured[model].letter, (size, value), (-4, -4), ha="right", va="top")
     ax.margins(0.07)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _label(ax, "Best loss at each size", "Size (columns, with the intercept)", "−2 log-likelihood")
+    _label(ax, "Best loss at each size", "Size (columns, with the intercept)", scene.loss_name)
 
 
 def inclusion(ax: Axes, scene: Scene) -> None:

@@ -26,6 +26,7 @@ class Featured(NamedTuple):
 class Scene:
     lambdas: NDArray[np.float64]
     """A fine grid from 0 to λmax."""
+    loss_name: str
     models: pd.DataFrame
     """terms, size and loss of the k best at each λ and the best of each size."""
     ranks: NDArray[np.integer]

@@ -15,20 +15,17 @@ from jaxaft.design import (
     Options,
     Specification,
     Surv,
-    build_design,
-    check_scale,
-    find_distribution,
     messages,
 )
 from jaxaft.design.resamples import Resamples
 from jaxaft.regression import FitError, FitWarning
-from jaxaft.regression.moments import check_moment
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
 from jaxaft.selection.flaws import describe_flaws
 from jaxaft.selection.frontier import Frontier
 from jaxaft.selection.leaders import Leaders
+from jaxaft.selection.losses import read_loss
 from jaxaft.selection.result import Selection
 from jaxaft.selection.search import Search
 from jaxaft.selection.tree import Tree
@@ -44,6 +41,7 @@ def select(
     data: Data,
     *,
     dist: Any = "weibull",
+    loss: Literal["likelihood", "least_squares"] = "likelihood",
     scale: str | float | None = None,
     weights: str | ArrayLike | None = None,
     weight_kind: Literal["frequency", "sampling"] = "frequency",
@@ -77,6 +75,9 @@ def select(
         candidates, with a warning.
     dist, scale, weights, weight_kind, cluster, robust, sampling, population, population_counts
         As in `fit`. The bootstrap draws whole clusters, and `refit` keeps all these options.
+    loss : {"likelihood", "least_squares"}
+        Least squares of log t has the loss n·log(RSS/n), and takes no `dist`. On exact times it
+        is valid under size bias of any order, and `refit` is `size_biased_regression`.
     bootstrap : int or (B, n) array
         The number of case resamples, or your own row weights: a resample per row, and a column
         for each row of `data` (or for each complete row). They multiply `weights`.
@@ -108,19 +109,18 @@ def select(
     >>> sel.model, sel.model_at(2.0)
     (('karno',), ('celltype', 'karno'))
     """
-    distribution = find_distribution(dist)
     _check_options(max_terms, lambda_max, k_best, search)
     options = Options(
         weights, weight_kind, cluster, robust, scale, sampling, population, population_counts
     )
-    design = build_design(formula, data, options)
+    design, distribution, order = read_loss(loss, dist, formula, data, options)
     spec = design.spec
-    check_scale(distribution, spec)
-    check_moment(distribution, spec)
     _check_terms(spec)
     candidates = Candidates.of(spec, [keep] if isinstance(keep, str) else keep or (), max_terms)
     resamples = Resamples.of(bootstrap, design, seed, option="bootstrap")
-    prune = search == "pruned" or (search == "auto" and distribution.shape_limit is None)
+    prune = search == "pruned" or (
+        search == "auto" and not (distribution and distribution.shape_limit)
+    )
     _check_size(design, distribution, candidates, resamples, prune)
 
     lambda_max = 4 * math.log(max(spec.n, 2)) if lambda_max is None else float(lambda_max)
@@ -148,6 +148,7 @@ def select(
         notes=(*spec.notes, *describe_flaws(design)),
         _spec=spec,
         _design=design,
+        _order=order,
         _is_concave=fitter.is_concave,
         _reach=reach,
         _kept=candidates.kept,
@@ -193,16 +194,17 @@ def _check_terms(spec: Specification) -> None:
 
 def _check_size(
     design: Design,
-    dist: core.Distribution,
+    dist: core.Distribution | None,
     candidates: Candidates,
     resamples: Resamples,
     prune: bool,
 ) -> None:
     remedy = "Narrow the candidates with max_terms= or keep=."
-    limit = _MAX_EXHAUSTIVE_FITS if dist.nodes == design.times.nodes == 1 else _MAX_INTEGRATED_FITS
+    integrates = design.times.nodes > 1 or (dist and dist.nodes > 1)
+    limit = _MAX_INTEGRATED_FITS if integrates else _MAX_EXHAUSTIVE_FITS
     if not prune and candidates.count * (1 + resamples.count) > limit:
         raise ValueError(
-            f"An exhaustive search of {candidates.count:,} {dist.name} models in "
+            f"An exhaustive search of {candidates.count:,} models in "
             f"{messages.count(1 + resamples.count, 'data set')} is past the limit of "
             f"{limit:,} fits. Use search='pruned'. {remedy}"
         )

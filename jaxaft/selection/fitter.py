@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from jaxaft import batching, core
 from jaxaft.core.certificate import can_certify, certify
 from jaxaft.core.estimate import ascend, is_at_shape_limit
-from jaxaft.core.kernel import expand, is_concave
-from jaxaft.core.newton import MAX_ITERATIONS, Newton
-from jaxaft.core.problem import Problem, with_precision
+from jaxaft.core.kernel import expand, is_concave, total
+from jaxaft.core.newton import MAX_ITERATIONS, Newton, sharpest_precision
+from jaxaft.core.problem import Problem, weighted_gram, with_precision
+from jaxaft.core.sweep import solve
 from jaxaft.design import Design
 from jaxaft.regression.tiles import prepare_tiles
 from jaxaft.selection.candidates import Candidates, Flags
@@ -61,6 +62,20 @@ class _Converge:
         return loss, loss, status, solution.theta, solution.last.inverse
 
 
+def _least_squares(shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The loss n·log(RSS/n), from one sweep of the Gram matrix that has the response last."""
+    (problem, table), (replicate, free, *_) = shared, lane
+    weights, spread = table[replicate], problem.coordinates.location.spread[-1]
+    count, gram = total(weights), weighted_gram(problem, weights)
+    swept = solve(gram, jnp.zeros_like(gram[0]), free, count)
+    precision = jnp.sqrt(count * swept.inverse[-1, -1])
+    is_exact = swept.skipped[-1] | (precision > sharpest_precision(gram.dtype))
+    is_exact |= total(jnp.sign(weights)) < (free & ~swept.skipped).sum()
+    loss = jnp.where(is_exact, jnp.nan, 2 * count * jnp.log(spread / precision))
+    status = jnp.where(is_exact, core.Status.UNBOUNDED, core.Status.CONVERGED).astype(jnp.int32)
+    return loss, loss, status, swept.inverse[-1] * count / precision, swept.inverse
+
+
 @dataclass(frozen=True)
 class _Screen:
     dist: core.Distribution
@@ -77,9 +92,16 @@ class _Screen:
 
 
 class Fitter:
-    """Holds the design on the device. Build and use it with 64-bit types enabled."""
+    """Holds the design on the device. Build and use it with 64-bit types enabled.
 
-    def __init__(self, design: Design, dist: core.Distribution, candidates: Candidates) -> None:
+    With no distribution, the fits are by least squares.
+    """
+
+    def __init__(
+        self, design: Design, dist: core.Distribution | None, candidates: Candidates
+    ) -> None:
+        is_closed_form, dist = dist is None, dist or core.LogNormal()
+        self._converge: Any = _least_squares if is_closed_form else _Converge(dist)
         self._problem, self.layout = prepare_tiles(design, dist)
         self._rows, self._dist, self._times = len(self._problem.design), dist, design.times
         self._term_of_column = candidates.term_of_column
@@ -88,8 +110,8 @@ class Fitter:
         self._precision_index = coordinates.precision_index
         self.is_concave = is_concave(self._problem, dist)
         # A shape has several maxima, and only the same starts find the one that `fit` does.
-        self.starts_warm = dist.shape_limit is None
-        self.can_screen = can_certify(self._problem, dist)
+        self.starts_warm = dist.shape_limit is None and not is_closed_form
+        self.can_screen = can_certify(self._problem, dist) and not is_closed_form
 
     def events(self, weights: NDArray[np.float64]) -> NDArray[np.intp]:
         """Each replicate's rows with an event; 0 if all its rows are left-censored."""
@@ -125,7 +147,7 @@ class Fitter:
         """Fit the wanted subsets. If a warm start fails, the safe one is tried."""
         if not self.starts_warm:
             warm = np.zeros_like(warm)
-        elif self._free[self._precision_index] and not self.can_screen:
+        elif self._free[self._precision_index] and not (self.can_screen and self.is_concave):
             # Near 0, 1/σ takes such short steps that the fit would seem to have converged.
             warm = warm & (start[:, self._precision_index] > _LEAST_WARM_PRECISION)
         if not warm.all():
@@ -134,7 +156,7 @@ class Fitter:
         budget = np.where(warm, patience, MAX_ITERATIONS) * wanted
         lanes = replicate, *self._masked(terms, start), budget
         shared = self._problem, table
-        fits = Fits(*(yield batching.Batch(_Converge(self._dist), shared, lanes, self.layout)))
+        fits = Fits(*(yield batching.Batch(self._converge, shared, lanes, self.layout)))
         if (again := np.isnan(fits.loss) & warm & wanted).any():
             retried = yield from self.fit(
                 table, replicate[again], terms[again], start[again], ~warm[again], wanted[again]

@@ -36,10 +36,11 @@ def report(sel: "Selection") -> str:
 
 
 def _heading(sel: "Selection") -> Iterator[str]:
-    yield f"Model selection: {sel.dist.name} accelerated failure time model"
+    kind = f"{sel.dist.name} accelerated failure time model" if sel.dist else None
+    yield f"Model selection: {kind or 'least squares on the log scale'}"
     yield messages.wrap(sel._spec.title)
     counts = [
-        sel._spec.sample_size(),
+        sel._spec.sample_size(with_events=sel.dist is not None),
         messages.count(len(sel.terms), "term"),
         messages.count(sel.candidates, "candidate model"),
     ]
@@ -95,7 +96,7 @@ def _comparison(sel: "Selection", resampled: Envelopes | None) -> Iterator[str]:
         [""],
         ["Penalty λ", "all", *(f"{lam:.2f}" for lam in sel._criteria.values())],
         ["Coefficients", *map(str, models.size[chosen])],
-        ["−2 log-likelihood", *(f"{loss:.1f}" for loss in models.loss[chosen])],
+        [sel._loss_name, *(f"{loss:.1f}" for loss in models.loss[chosen])],
     ]
     if resampled:
         table.append(["Exactly this model", *gap, "", *same])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from jaxaft import core, storage
 from jaxaft.design import Design, Specification, records
-from jaxaft.regression import Fit, fit_design
+from jaxaft.regression import fit_design
 from jaxaft.regression.errors import without_rows
 from jaxaft.selection.candidates import Flags
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.models import Floats, Models
 from jaxaft.selection.report import report
+from jaxaft.size_bias import regress_design
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,8 +29,9 @@ _PLOTTED_PROBABILITY = 0.04
 _PLOTTED_LAMBDAS = 600
 _SAVED = (
     *("lambda_max", "k_best", "candidates", "fits", "notes"),
-    *("_is_concave", "_reach", "_kept", "_max_terms", "_seed"),
+    *("_order", "_is_concave", "_reach", "_kept", "_max_terms", "_seed"),
 )
+_FORMAT_1_LACKS = {"order": None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +42,8 @@ class Selection:
 
     Attributes
     ----------
-    dist : Distribution
+    dist : Distribution or None
+        None under least squares.
     lambda_max : float
     k_best : int
     candidates : int
@@ -51,7 +54,7 @@ class Selection:
         How the data were read, and any aliased columns or levels without events.
     """
 
-    dist: core.Distribution
+    dist: core.Distribution | None
     lambda_max: float
     k_best: int
     candidates: int
@@ -59,6 +62,7 @@ class Selection:
     notes: tuple[str, ...]
     _spec: Specification
     _design: Design | None
+    _order: float | None
     _is_concave: bool
     _reach: float
     _kept: Flags
@@ -132,15 +136,18 @@ class Selection:
         shares = resampled.shares(resampled.segments.models.terms, at)
         return pd.DataFrame(shares, pd.Index(at, name="lambda"), list(self.terms))
 
-    def refit(self, model: Model | list[str] | None = None) -> Fit:
+    def refit(self, model: Model | list[str] | None = None) -> Any:
         """Fit the chosen model, or another such as `sel.model_at(2.0)`, on the same rows.
 
-        Its intervals ignore the selection, and its summary says so.
+        The result is a `Fit`, or under least squares a `SizeBiasedFit`. Its intervals ignore the
+        selection, and its summary says so.
         """
         names = self.model if model is None else [model] if isinstance(model, str) else model
         design = (self._design or without_rows()).subset(
             {self._spec.find_term(name) for name in names}
         )
+        if self.dist is None:
+            return regress_design(design, order=self._order, selected=True)
         return fit_design(design, self.dist, selected=True)
 
     def plot(self, kind: str = "curves", *, ax: "Axes | None" = None) -> "Figure":
@@ -162,6 +169,7 @@ class Selection:
         criterion = self._leaders.loss + lambdas[:, None] * self._leaders.size
         scene = plots.Scene(
             lambdas=lambdas,
+            loss_name=self._loss_name,
             models=self._frame(self._leaders),
             ranks=self._ranks(lambdas),
             k_rank_curves=np.sort(criterion)[:, : self.k_best],
@@ -193,10 +201,11 @@ class Selection:
     def _from_record(
         cls,
         record: records.Record,
-        dist: core.Distribution,
+        dist: core.Distribution | None,
         spec: Specification,
         design: Design | None,
     ) -> Self:
+        record = _FORMAT_1_LACKS | record
         return cls(
             dist=dist,
             _spec=spec,
@@ -209,6 +218,10 @@ class Selection:
 
     def __repr__(self) -> str:
         return report(self)
+
+    @property
+    def _loss_name(self) -> str:
+        return "−2 log-likelihood" if self.dist else "n log(RSS/n)"
 
     @property
     def _criteria(self) -> dict[str, float]:
