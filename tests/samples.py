@@ -49,3 +49,13 @@ class StudentT:
 
 def resamples(count, rows, seed=0):
     return np.random.default_rng(seed).multinomial(rows, np.full(rows, 1 / rows), count)
+
+
+def cohort(rows=200, slopes=(0.5, -0.3, 0.0), seed=0, follow_up=4.0):
+    """Cases that are alive at time 0, of a population with `frame`'s law and steady onsets."""
+    rng = np.random.default_rng(seed)
+    units = frame(rows * 100, slopes, seed, censored=0).rename(columns={"time": "whole"})
+    units["entry"] = rng.uniform(0, 100, len(units))
+    cases = units[units["entry"] < units["whole"]][:rows].reset_index(drop=True)
+    end = cases["entry"] + rng.exponential(follow_up, rows)
+    return cases.assign(time=np.minimum(cases["whole"], end), event=cases["whole"] <= end)

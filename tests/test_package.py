@@ -56,6 +56,38 @@ def test_the_regression_example_saves_its_plots_and_model(tmp_path):
 
 
 def test_intervals_cover_at_their_stated_level():
-    shares = runpy.run_path(str(ROOT / "examples/coverage.py"))["coverage"]("weibull", 4000)
+    shares = example("coverage.py")["coverage"]("weibull", 4000)
     assert len(shares) == 11
     assert shares.between(0.93, 0.97).all()
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / name))
+
+
+def test_least_squares_has_mandel_and_ritovs_errors():
+    table = example("mandel_ritov.py")["table"](20_000, 0)
+    # Three Monte Carlo errors.
+    assert (table["LS"] / table["published LS"]).between(0.985, 1.015).all()
+    assert table["coverage"].between(0.945, 0.955).all()
+
+
+@pytest.mark.parametrize("name", ["LengthBiased", "logrank"])
+def test_a_literally_sampled_population_is_recovered(name):
+    table = example("biased_sampling.py")["study"](name, 1000)
+    assert (table["bias"].abs() < 3 * table["mc_error"]).all()
+    assert table["coverage"].between(0.93, 0.97).all()
+
+
+def test_the_stationarity_test_keeps_its_level_and_has_power():
+    rejections = example("biased_sampling.py")["rejections"]
+    assert 0.03 < rejections(0, 1000) < 0.07
+    assert rejections(0.2, 50) > 0.8
+
+
+def test_the_channing_example_lets_the_test_choose(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["channing.py", "--output", str(tmp_path)])
+    example("channing.py")["main"]()
+    plt.close("all")
+    assert "Chosen: LengthBiased" in capsys.readouterr().out
+    assert len(list(tmp_path.iterdir())) == 2

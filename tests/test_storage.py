@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import jaxaft
-from tests.samples import StudentT, frame
+from tests.samples import StudentT, cohort, frame
 
 SAVED = Path(__file__).parent / "reference"
 TERMS = (
@@ -38,6 +38,35 @@ def make_fit():
 
 def make_selection():
     return jaxaft.select("Surv(time, event) ~ a + b + c + arm", study(), bootstrap=20, keep="b")
+
+
+def make_sampled_fit():
+    population = frame(8, seed=1)
+    return jaxaft.fit("whole ~ a + b", cohort(20), sampling=lambda t, x: t, population=population)
+
+
+def make_size_biased_fit():
+    return jaxaft.size_biased_regression("whole ~ a + b", cohort(20), method="gehan", order=1)
+
+
+def test_results_from_biased_samples_are_whole(tmp_path):
+    def reopened(result, **options):
+        result.save(tmp_path / "result", **options)
+        loaded = jaxaft.load(tmp_path / "result")
+        assert str(loaded) == str(result)
+        return loaded
+
+    fit, free = make_sampled_fit(), make_size_biased_fit()
+    assert_frame_equal(reopened(fit).drop1(), fit.drop1())
+    assert_series_equal(reopened(free).predict_quantile(), free.predict_quantile())
+    assert_series_equal(reopened(free, rows=False).predict_mean(cohort(20)), free.predict_mean())
+    fit = jaxaft.fit("Surv(entry, time, event) ~ a", cohort(), sampling=jaxaft.LengthBiased())
+    assert_frame_equal(reopened(fit).drop1(), fit.drop1())
+    sel = jaxaft.select(
+        "whole ~ a + b", cohort(20), loss="least_squares", sampling=jaxaft.SizeBiased()
+    )
+    expected = jaxaft.size_biased_regression("whole ~ a", cohort(20), order=1)
+    assert_series_equal(reopened(sel).refit("a").predict_mean(), expected.predict_mean())
 
 
 def test_a_loaded_fit_is_whole(tmp_path):
@@ -145,8 +174,8 @@ def test_a_formula_in_a_file_runs_no_other_code(code, tmp_path, monkeypatch):
 
 
 def test_a_newer_or_damaged_file_gets_a_clear_error(tmp_path):
-    with pytest.raises(jaxaft.FileError, match=r"has format 2.*upgrade jaxaft"):
-        jaxaft.load(edited(tmp_path, lambda text: json.dumps(json.loads(text) | {"format": 2})))
+    with pytest.raises(jaxaft.FileError, match=r"has format 3.*upgrade jaxaft"):
+        jaxaft.load(edited(tmp_path, lambda text: json.dumps(json.loads(text) | {"format": 3})))
     with pytest.raises(jaxaft.FileError, match="damaged"):
         jaxaft.load(edited(tmp_path, lambda text: text.replace('"loglik"', '"other"')))
     whole, path = (tmp_path / "source").read_bytes(), tmp_path / "broken"

@@ -19,6 +19,8 @@ from jaxaft.core.law import Law
 from jaxaft.core.quadrature import gauss_legendre, log_tilted_integral
 
 PANEL_NODES = 8
+OVERFLOW = 700.0
+"""Stands in a table for the log of a weight that is too large to hold."""
 
 
 class Sampling(ABC):

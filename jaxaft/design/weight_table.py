@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft.core.quadrature import gauss_legendre
-from jaxaft.core.sampling import PANEL_NODES, WeightTable
+from jaxaft.core.sampling import OVERFLOW, PANEL_NODES, WeightTable
 from jaxaft.design import messages
 
 Floats = NDArray[np.float64]
@@ -75,7 +75,7 @@ class _Block:
                 f" as at t = {time[nearest]:.3g}. It must be 0 or more at every t > 0. Look for a "
                 "missing value in its columns, or an overflow such as exp(t)/(1 + exp(t))."
             )
-        return np.minimum(np.log(weight), 700)
+        return np.minimum(np.log(weight), OVERFLOW)
 
     def roughness(self, start: Floats, stop: Floats) -> Floats:
         """How far w is from smooth on each panel, both as it is and on the log scale."""

@@ -1,6 +1,7 @@
 """Refuses a sampled model whose E(w | x) is infinite, since no such sample could be drawn."""
 
 from functools import lru_cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array
 
 from jaxaft import core
 from jaxaft.core.likelihood import Predictors
-from jaxaft.core.sampling import PANEL_NODES
+from jaxaft.core.sampling import OVERFLOW, PANEL_NODES
 from jaxaft.design import Design, Specification
 from jaxaft.regression.errors import FitError
 from jaxaft.regression.model import Model
@@ -41,7 +42,7 @@ def _has_moment(dist: core.Distribution, scale: float, order: float) -> bool:
 
 
 def check_tails(model: Model, design: Design) -> None:
-    """A weight function's integral must have died away by the ends of its table."""
+    """A weight function's integral must have died away before it overflows or its table ends."""
     if design.spec.sampling != "function":
         return
     if (open_ended := ~(by_row(_outermost_share, model, design.arrays) < _OUTERMOST_SHARE)).any():
@@ -53,6 +54,8 @@ def check_tails(model: Model, design: Design) -> None:
 
 
 def _outermost_share(dist: core.Distribution, y: core.Response, at: Predictors) -> Array:
+    table: Any = y.sampling
     z, precision = at.standardise(y.log_time), jnp.exp(-at.log_scale)
-    shares = jax.nn.softmax(y.sampling.log_terms(at.law(dist), z, precision), axis=0)  # type: ignore[union-attr]
-    return shares[:PANEL_NODES].sum(axis=0) + shares[-PANEL_NODES:].sum(axis=0)
+    shares = jax.nn.softmax(table.log_terms(at.law(dist), z, precision), axis=0)
+    overflowed = jnp.where(table.log_masses.T > OVERFLOW - 50, shares, 0).sum(axis=0)
+    return shares[:PANEL_NODES].sum(axis=0) + shares[-PANEL_NODES:].sum(axis=0) + overflowed

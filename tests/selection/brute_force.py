@@ -9,9 +9,9 @@ from jaxaft import core
 from jaxaft.design import Options, build_design, find_distribution
 
 
-def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, scale=None):
+def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, loss=None, **options):
     """The models in tie order, their sizes, and a row of losses for each row of weights."""
-    design = build_design(formula, data, Options(scale=scale))
+    design = build_design(formula, data, Options(**options))
     terms = design.spec.terms
     models = [
         model
@@ -25,10 +25,24 @@ def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, scal
         mask[[0, *(column for term in model for column in term.columns)]] = True
     order = sorted(range(len(models)), key=lambda i: (masks[i].sum(), tuple(~masks[i])))
     masks = masks[order]
+    names, (arrays, counts) = [tuple(term.name for term in models[i]) for i in order], design.pooled
+    if loss == "least_squares":
+        x, y = design.x, np.log(design.times.lower)
+        return (
+            names,
+            masks.sum(1),
+            np.array([[_log_rss(x[:, m], y, w) for m in masks] for w in weights]),
+        )
     with jax.enable_x64(True):
-        given = design.arrays, design.spec.fixed_scale, masks
-        loss = [-2 * _logliks(*given, w, find_distribution(dist)) for w in weights]
-    return [tuple(term.name for term in models[i]) for i in order], masks.sum(1), np.array(loss)
+        given, dist = (arrays, design.spec.fixed_scale, masks), find_distribution(dist)
+        loss = [-2 * _logliks(*given, np.r_[w, counts[len(w) :]], dist) for w in weights]
+    return names, masks.sum(1), np.array(loss)
+
+
+def _log_rss(x, y, weights):
+    x, y = x * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+    rss = ((y - x @ np.linalg.lstsq(x, y)[0]) ** 2).sum()
+    return weights.sum() * np.log(rss / weights.sum()) if rss > 1e-15 else np.nan
 
 
 @jax.jit(static_argnums=4)

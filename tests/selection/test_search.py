@@ -11,7 +11,7 @@ import jaxaft
 from jaxaft import batching
 from jaxaft.selection import entry
 from jaxaft.selection.fitter import Fitter
-from tests.samples import frame, inspected, resamples
+from tests.samples import cohort, frame, inspected, resamples
 from tests.selection import brute_force
 
 EIGHT = [0.9, 0.5, 0.3, 0.2, 0, 0, 0, 0]
@@ -66,8 +66,24 @@ def delayed(seed):
     )
 
 
+def prevalent(seed):
+    return cohort(60, [0.5, 0.3, 0.2] + [0] * 5, seed).drop(columns=["whole", "entry"])
+
+
+def exact(make):
+    return lambda seed: make(seed).drop(columns="event")
+
+
 INTERVALS = "Surv(lower, upper, type='interval2') ~ ."
 CASES = {
+    "length bias": (prevalent, ALL, {"sampling": jaxaft.LengthBiased()}),
+    "reference sample": (
+        exact(prevalent),
+        "time ~ a + b + c + d",
+        {"sampling": jaxaft.SizeBiased(), "population": frame(40, EIGHT)},
+    ),
+    "least squares": (exact(duplicated), "time ~ .", {"loss": "least_squares"}),
+    "least squares, saturated": (exact(tiny), "time ~ .", {"loss": "least_squares"}),
     "intervals": (intervals, INTERVALS, {}),
     "current status": (current_status, INTERVALS, {}),
     "delayed entry": (delayed, "Surv(entry, time, event) ~ .", {}),
