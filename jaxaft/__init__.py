@@ -18,13 +18,24 @@ from jaxaft.regression import (
     lr_test,
     stationarity_test,
 )
-from jaxaft.selection import Selection, select
+from jaxaft.selection import (
+    Average,
+    BudgetError,
+    Curves,
+    Selection,
+    Shares,
+    select,
+    selection_curves,
+)
 from jaxaft.size_bias import SizeBiasedFit, size_biased_regression
 from jaxaft.storage import FileError
 
 __all__ = [
+    "Average",
     "Bootstrap",
+    "BudgetError",
     "CurrentDuration",
+    "Curves",
     "DataWarning",
     "FileError",
     "Fit",
@@ -34,6 +45,7 @@ __all__ = [
     "LengthBiased",
     "LikelihoodRatio",
     "Selection",
+    "Shares",
     "SizeBiased",
     "SizeBiasedFit",
     "StationarityTest",
@@ -45,6 +57,7 @@ __all__ = [
     "load",
     "lr_test",
     "select",
+    "selection_curves",
     "size_biased_regression",
     "stationarity_test",
 ]

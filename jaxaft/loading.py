@@ -4,12 +4,17 @@ import os
 from typing import Any
 
 from jaxaft import storage
-from jaxaft.design import find_distribution, records
+from jaxaft.design import find_distribution, messages, records
 from jaxaft.regression import Fit
-from jaxaft.selection import Selection
+from jaxaft.selection import Curves, Selection
 from jaxaft.size_bias import SizeBiasedFit
 
-_KINDS: dict[str, Any] = {"fit": Fit, "selection": Selection, "size_biased_fit": SizeBiasedFit}
+_KINDS: dict[str, Any] = {
+    "fit": Fit,
+    "selection": Selection,
+    "curves": Curves,
+    "size_biased_fit": SizeBiasedFit,
+}
 
 
 def load(path: storage.PathLike, *, dist: Any = None) -> Any:
@@ -18,12 +23,12 @@ def load(path: storage.PathLike, *, dist: Any = None) -> Any:
     Parameters
     ----------
     path : str or Path
-    dist : distribution object, optional
+    dist : distribution object or list of them, optional
         Your own distribution, if the model used one. A file holds only its name.
 
     Returns
     -------
-    Fit, Selection or SizeBiasedFit
+    Fit, Selection, Curves or SizeBiasedFit
 
     Raises
     ------
@@ -32,13 +37,17 @@ def load(path: storage.PathLike, *, dist: Any = None) -> Any:
     """
     kind, content = storage.read(path)
     with storage.reporting_damage(path):
+        result = _KINDS[kind]
+        if result is Curves:
+            return Curves._from_record(content)
         saved, spec, design = records.read_common(content)
-        name = content["distribution"] and content["distribution"]["name"]
-    distribution = saved if dist is None else find_distribution(dist)
-    if name and (distribution is None or distribution.name != name):
+    given = [] if dist is None else dist if isinstance(dist, list | tuple) else [dist]
+    dists = saved | {own.name: own for own in map(find_distribution, given)}
+    if len(dists) > len(saved) or None in dists.values():
+        needed = None in saved.values()
         raise ValueError(
-            f"{os.fspath(path)!r} was fitted with the distribution {name!r}. "
-            + ("Leave out dist=." if saved else "A file holds no code, so pass it again as dist=.")
+            f"{os.fspath(path)!r} was fitted with {messages.listing(saved) or 'no distribution'}. "
+            + ("A file holds no code, so pass it again as dist=." if needed else "Leave out dist=.")
         )
     with storage.reporting_damage(path):
-        return _KINDS[kind]._from_record(content[kind], distribution, spec, design)
+        return result._from_saved(content[kind], tuple(dists.values()), spec, design)

@@ -18,10 +18,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.kernel import expand, is_tame, residuals, rounding, total
+from jaxaft.core.kernel import expand, is_tame, rounding, total
 from jaxaft.core.likelihood import row_loglik
 from jaxaft.core.numerics import derivative
-from jaxaft.core.problem import Problem
+from jaxaft.core.problem import Problem, residuals
 from jaxaft.core.sweep import Solve, solve
 
 # The limit allows four times the gain that the step predicts, which covers this error in the step.

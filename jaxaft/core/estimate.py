@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
-from jaxaft.core.kernel import Expansion, expand, residuals
+from jaxaft.core.kernel import Expansion, expand
 from jaxaft.core.likelihood import Params
 from jaxaft.core.newton import MAX_ITERATIONS, Newton, Solution
 from jaxaft.core.problem import (
@@ -19,6 +19,7 @@ from jaxaft.core.problem import (
     Problem,
     Rows,
     prepare,
+    residuals,
     shape_of,
     to_params,
     with_precision,

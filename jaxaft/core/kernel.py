@@ -7,7 +7,7 @@ results. Another kind of censoring or sampling is another row function, and noth
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxaft.core.distributions import Distribution
 from jaxaft.core.law import Law
 from jaxaft.core.likelihood import find_balance, row_loglik
 from jaxaft.core.numerics import derivative
-from jaxaft.core.problem import Problem, shape_of, weighted_gram
+from jaxaft.core.problem import Problem, project, residuals, shape_of, weighted_gram
 from jaxaft.core.reference import membership_by_chance
 
 _dot = partial(jnp.matmul, precision="highest")
@@ -34,12 +34,6 @@ class Expansion(NamedTuple):
     information: Float[Array, "m m"]
     sharpest: Float[Array, ""]
     """The largest standardised 1/σ of any row that counts."""
-
-
-def residuals(problem: Problem, theta: Array) -> Array:
-    """Each row's z, before any scale model."""
-    # In this order, vmap puts the fits on the first axis, as it does for their weights.
-    return _dot(theta[: problem.design.shape[1]], problem.design.T)
 
 
 def total(values: Array) -> Array:
@@ -123,7 +117,10 @@ def expand(problem: Problem, dist: Distribution, weights: Array, theta: Array) -
         count = total(weights)
         # A slice of a large problem may be all padding.
         share = 1 / jnp.where(count > 0, count, 1)
-        mean_row, mean_log_time = (_dot(weights, a) * share for a in (problem.design, y.log_time))
+        mean_row, mean_log_time = (
+            project(problem, weights) * share,
+            _dot(weights, y.log_time) * share,
+        )
 
         def sampled(point: _Point) -> Array:
             law, z, precision = model(point)
@@ -159,13 +156,18 @@ def _contract(
     gradient, hessian = jnp.zeros(size, terms.dtype), jnp.zeros((size, size), terms.dtype)
     for (a, b), (first, second) in derivatives.items():
         (left, top), (right, side) = designs[a], designs[b]
-        has_pairs = b == "z" and problem is not None
-        block = weighted_gram(problem, second) if has_pairs else _dot(right.T * second, left)  # type: ignore[arg-type]
+        is_main = a == "z" and problem is not None
+        onto: Any = partial(project, problem) if is_main else partial(_times, left)  # type: ignore[arg-type]
+        block = weighted_gram(problem, second) if is_main and b == "z" else onto(right.T * second)  # type: ignore[arg-type]
         block = place(block, side, top)
         hessian += block if a == b else block + block.T
         if a == b:
-            gradient += place(_dot(first, left), top)
+            gradient += place(onto(first), top)
     return total(terms), gradient, hessian
+
+
+def _times(design: Array, values: Array) -> Array:
+    return _dot(values, design)
 
 
 def _differentiate(

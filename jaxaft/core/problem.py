@@ -16,6 +16,7 @@ from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Params
 from jaxaft.core.response import Response
 
+_dot = partial(jnp.matmul, precision="highest")
 _MAX_PAIR_PRODUCTS = 2**22
 _CENTRE_SAMPLE = 63
 _START_REACH = 2.5
@@ -79,6 +80,13 @@ class Problem(NamedTuple):
     scale_design: Float[Array, "n s"] | None
     y: Response
     coordinates: Coordinates
+    last_column: Float[Array, " n"] | None = None
+    """Stands in for the last column of x, which is then 0. It can differ between a tile's fits."""
+
+    @property
+    def is_last_column(self) -> Array:
+        size = self.design.shape[1]
+        return (jnp.arange(size) == size - 2).astype(self.design.dtype)
 
 
 @partial(jax.jit, static_argnames=("dist", "batched"))
@@ -165,14 +173,38 @@ def _pair_columns(size: int) -> tuple[Array, Array]:
     return jnp.asarray(left), jnp.asarray(right)
 
 
+def residuals(problem: Problem, theta: Array) -> Array:
+    """Each row's z, before any scale model."""
+    size = problem.design.shape[1]
+    # In this order, vmap puts the fits on the first axis, as it does for their weights.
+    z = _dot(theta[:size], problem.design.T)
+    return z if problem.last_column is None else z + theta[size - 2] * problem.last_column
+
+
+def project(problem: Problem, values: Array) -> Array:
+    """values @ design."""
+    sums = _dot(values, problem.design)
+    if problem.last_column is None:
+        return sums
+    return (
+        sums + (values * problem.last_column).sum(axis=-1, keepdims=True) * problem.is_last_column
+    )
+
+
 def weighted_gram(problem: Problem, weights: Array) -> Float[Array, "k k"]:
     """design' diag(weights) design."""
     design = problem.design
     if problem.pairs is None:
-        return jnp.matmul(design.T * weights, design, precision="highest")
-    index = jnp.arange(design.shape[1])
-    high, low = jnp.maximum(index, index[:, None]), jnp.minimum(index, index[:, None])
-    return jnp.matmul(weights, problem.pairs, precision="highest")[high * (high + 1) // 2 + low]
+        gram = _dot(design.T * weights, design)
+    else:
+        index = jnp.arange(design.shape[1])
+        high, low = jnp.maximum(index, index[:, None]), jnp.minimum(index, index[:, None])
+        gram = _dot(weights, problem.pairs)[high * (high + 1) // 2 + low]
+    if problem.last_column is None:
+        return gram
+    place = problem.is_last_column
+    edge = jnp.outer(place, project(problem, weights * problem.last_column) * (1 - place / 2))
+    return gram + edge + edge.T
 
 
 def shape_of(dist: Distribution, angle: Array) -> Array | None:

@@ -11,7 +11,7 @@ from jaxaft.design import columns, messages
 from jaxaft.design.formula import ParsedFormula, parse
 from jaxaft.design.frame import Frame
 from jaxaft.design.options import Options, read_clusters, read_weights
-from jaxaft.design.response import Times, read_times, unbounded_rows
+from jaxaft.design.response import Times, read_numbers, read_times, unbounded_rows
 from jaxaft.design.sample import Arrays, Design
 from jaxaft.design.sampling import with_sampling
 from jaxaft.design.specification import Covariates, Specification
@@ -41,8 +41,7 @@ def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) 
         if given is not None
     }
     scale_formula = options.scale if isinstance(options.scale, str) else None
-    reserved = tuple(name for name, _ in extras.values() if name in table.names)
-    parsed = parse(formula, scale_formula, tuple(table.names), reserved)
+    parsed = parse(formula, scale_formula, tuple(table.names), options.reserved(table.names))
     if parsed.strata and options.scale is not None:
         raise ValueError("strata() and scale= both set the scale. Use one of them.")
 
@@ -68,7 +67,7 @@ def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) 
     elif weight_kind == "sampling":
         weights = weights / weights.mean()
 
-    times = read_times(parsed.response, frame)
+    times = (read_times if options.is_time else read_numbers)(parsed.response, frame)
     location, offset, scale, covariates = _code(parsed, frame, repeats)
     spec = Specification(
         formula=formula,
@@ -171,7 +170,7 @@ def _code(
 
 
 def _count(times: Times, frequencies: NDArray[np.float64] | None) -> dict[str, float]:
-    left = times.lower == 0
+    left = (times.lower == 0) & ~times.exact
     kinds: dict[str, Any] = {
         "exact": times.exact,
         "right": ~times.has_event,

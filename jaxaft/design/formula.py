@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -97,6 +98,15 @@ def parse_terms(text: str, names: Names, dot: list[str]) -> Terms:
                 "Write ** for a power."
             )
     return tuple(tuple(factor.expr for factor in term.factors) for term in terms)
+
+
+def spell(
+    response: str, terms: Terms, offsets: Iterable[str], strata: str | None, names: Names
+) -> str:
+    """The formula of these encoded parts, which has an intercept."""
+    right = [":".join(term) for term in terms if term != CONSTANT] or ["1"]
+    right += [*(f"offset({offset})" for offset in offsets), *filter(None, [strata])]
+    return names.decode(f"{response} ~ {' + '.join(right)}", quoted=True)
 
 
 def _tokens(text: str) -> list:

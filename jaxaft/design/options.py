@@ -1,6 +1,7 @@
 """The options that `fit` and `select` share, and the weights and clusters that they name."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -23,6 +24,8 @@ class Options:
     sampling: Any = None
     population: Any = None
     population_counts: Any = None
+    is_time: bool = True
+    """If not, the response is any number, and is held where the times would be."""
 
     def __post_init__(self) -> None:
         if self.weight_kind not in ("frequency", "sampling"):
@@ -59,6 +62,11 @@ class Options:
             )
         if self.population_counts is not None and self.population is None:
             raise ValueError("population_counts= needs population=, the rows that it counts.")
+
+    def reserved(self, names: Collection[str]) -> tuple[str, ...]:
+        """The columns that '.' leaves out."""
+        given = self.weights, self.cluster
+        return tuple(name for name in given if isinstance(name, str) and name in names)
 
     @property
     def is_robust(self) -> bool:

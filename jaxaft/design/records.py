@@ -1,5 +1,6 @@
 """A specification and its rows as plain data, under the names that the file format gives them."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -28,26 +29,25 @@ def as_record(value: Any) -> Record:
 
 
 def write_common(
-    dist: core.Distribution | None, spec: Specification, design: Design | None
+    dists: Sequence[core.Distribution], spec: Specification, design: Design | None
 ) -> Record:
     """What every kind of saved result holds."""
     record = as_record(spec) | {"names": spec.names.columns}
     record |= {name: as_record(record[name]) for name in _CODINGS if record[name]}
-    key = next((key for key, known in BY_NAME.items() if known == dist), None)
-    return {
-        "distribution": dist and {"key": key, "name": dist.name},
-        "specification": record,
-        "rows": design and _write_rows(design),
-    }
+    keys = {known: key for key, known in BY_NAME.items()}
+    named = [{"key": keys.get(dist), "name": dist.name} for dist in dists]
+    return {"distributions": named, "specification": record, "rows": design and _write_rows(design)}
 
 
-def read_common(record: Record) -> tuple[core.Distribution | None, Specification, Design | None]:
-    """The distribution is None if there was none, or if it was the user's own."""
+def read_common(record: Record) -> tuple[dict[str, Any], Specification, Design | None]:
+    """The distributions come by name, and are None if they were the user's own."""
     values = record["specification"]
     codings: Record = {name: Coding(**values[name]) for name in _CODINGS if values[name]}
     spec = Specification(**values | codings | {"names": Names(values["names"])})
-    key = record["distribution"] and record["distribution"]["key"]
-    return key and BY_NAME[key], spec, record["rows"] and _read_rows(record["rows"], spec)
+    # Format 1 has exactly one.
+    named = record["distributions"] if "distributions" in record else [record["distribution"]]
+    dists = {dist["name"]: dist["key"] and BY_NAME[dist["key"]] for dist in named}
+    return dists, spec, record["rows"] and _read_rows(record["rows"], spec)
 
 
 def _write_rows(design: Design) -> Record:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaxaft import core
 from jaxaft.design import messages
 from jaxaft.design.sample import Design
+from jaxaft.design.schemes import CASES, Scheme, unit_counts
 
 _MAX_DRAWN_UNITS = 2**14
 
@@ -25,12 +26,13 @@ def _draw(seed: int, replicates: NDArray[np.intp], rows: int) -> Array:
 
 @dataclass(frozen=True)
 class Resamples:
-    """The bootstrap of rows, repeated rows or clusters; or the caller's own weights."""
+    """A scheme's draws of rows, repeated rows or clusters; or the caller's own weights."""
 
     design: Design
     count: int
     seed: int
     own: NDArray | None = None
+    scheme: Scheme = CASES
 
     @classmethod
     def of(cls, given: int | ArrayLike, design: Design, seed: int, *, option: str) -> Self:
@@ -54,30 +56,42 @@ class Resamples:
             elif start < stop:
                 group[start - first :, :rows] = self._drawn(start, stop, size)
                 if reference:
-                    group[start - first :, rows:] = self._multinomial(reference[1], start, stop, 1)
+                    group[start - first :, rows:] = self._by_scheme(
+                        CASES, reference.weights, start, stop, 1
+                    )
             yield group
 
+    def left_out(self, group: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The weight of the units that each resample of a group lacks."""
+        design = self.design
+        drawn, weights = group[:, : design.spec.rows], design.weights
+        if self.own is not None or design.spec.clusters or design.spec.weight_kind != "frequency":
+            return weights * (drawn == 0)
+        if self.scheme.kind == "subsample":
+            return weights - drawn
+        # Which of a row's units were drawn is not known, so this is the number expected.
+        return weights * np.maximum(1 - 1 / weights, 0) ** drawn
+
     def _drawn(self, start: int, stop: int, size: int) -> NDArray:
-        def counts(units: int) -> NDArray:
-            return np.asarray(_draw(self.seed, np.arange(start, start + size), units))[
-                : stop - start
-            ]
-
-        spec, weights = self.design.spec, self.design.weights
+        spec, units = self.design.spec, unit_counts(self.design)
+        is_few = units.sum() <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (units % 1).any()
+        if self.scheme.is_plain and is_few:
+            drawn = np.asarray(_draw(self.seed, np.arange(start, start + size), int(units.sum())))
+            drawn = drawn[: stop - start]
+            if units.sum() > len(units):
+                # The very draws that the repeated rows would get.
+                drawn = np.add.reduceat(drawn, (np.cumsum(units) - units).astype(np.intp), axis=1)
+        else:
+            drawn = self._by_scheme(self.scheme, units, start, stop)
         if spec.clusters:
-            return counts(spec.clusters)[:, self.design.cluster] * weights
-        if spec.weight_kind != "frequency":
-            return counts(spec.rows) if spec.weight_kind is None else counts(spec.rows) * weights
-        if spec.n <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (weights % 1).any():
-            # The very draws that the repeated rows would get.
-            firsts = (np.cumsum(weights) - weights).astype(np.intp)
-            return np.add.reduceat(counts(int(spec.n)), firsts, axis=1)
-        return self._multinomial(weights, start, stop)
+            return drawn[:, self.design.cluster] * self.design.weights
+        return drawn * self.design.weights if spec.weight_kind == "sampling" else drawn
 
-    def _multinomial(self, weights: NDArray, start: int, stop: int, *stream: int) -> NDArray:
+    def _by_scheme(
+        self, scheme: Scheme, units: NDArray, start: int, stop: int, *stream: int
+    ) -> NDArray:
         rngs = (np.random.default_rng([self.seed, index, *stream]) for index in range(start, stop))
-        units = weights.sum()
-        return np.array([rng.multinomial(round(units), weights / units) for rng in rngs])
+        return np.array([scheme.draw(rng, units) for rng in rngs])
 
 
 def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_], option: str) -> NDArray:
@@ -96,8 +110,8 @@ def _checked(bootstrap: ArrayLike, complete: NDArray[np.bool_], option: str) -> 
             f"{option}= has {weights.shape[1]} columns, but needs one for each of the "
             f"{len(complete)} rows of the data{either}. Each of its rows is one resample."
         )
-    if weights.shape[1] != rows:
-        weights = weights[:, complete]
+    # A copy, since a selection keeps it.
+    weights = weights.copy() if weights.shape[1] == rows else weights[:, complete]
     if (bad := ~(np.isfinite(weights) & (weights >= 0)).all(axis=1)).any():
         raise ValueError(
             f"{option}= has a negative, missing or infinite weight in its "

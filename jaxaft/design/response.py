@@ -101,6 +101,16 @@ def read_times(call: SurvCall, frame: Frame) -> Times:
     return times._replace(upper=None) if (times.has_event == times.exact).all() else times
 
 
+def read_numbers(call: SurvCall, frame: Frame) -> Times:
+    """The response of a linear model."""
+    if set(call.roles) != {"time"}:
+        raise ValueError("A linear model's response is a bare column, with no censoring.")
+    values = _durations(call.roles["time"], frame)
+    faults = {"not finite": (~np.isfinite(values), "Correct those values or drop the rows.")}
+    _refuse(call.roles["time"], frame, "a number", faults)
+    return Times(values, np.ones(frame.rows, bool))
+
+
 _CORRECT = "Correct those times or drop the rows."
 _HALF_UNIT = "Drop those rows, or give them half the smallest recorded unit."
 

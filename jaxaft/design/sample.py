@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from jaxaft import batching
 from jaxaft.core.problem import Rows
 from jaxaft.design import messages
+from jaxaft.design.formula import spell
 from jaxaft.design.frame import Frame
 from jaxaft.design.response import Times
 from jaxaft.design.specification import Covariates, Specification
@@ -106,10 +107,9 @@ class Design:
                 if term.factors < kept.factors and term not in terms:
                     raise ValueError(f"{kept.name!r} needs its margin {term.name!r} too.")
         location, columns = spec.location.subset(terms)
-        right = [":".join(term) for term in location.formula[1:]] or ["1"]
-        right += [f"offset({term})" for (term,) in spec.offset.formula] if spec.offset else []
-        right += spec.scale.formula[0] if spec.scale and not spec.scale_formula else []
-        formula = spec.names.decode(f"{spec.response} ~ {' + '.join(right)}", quoted=True)
+        offsets = [offset for (offset,) in spec.offset.formula] if spec.offset else []
+        strata = spec.scale.formula[0][0] if spec.scale and not spec.scale_formula else None
+        formula = spell(spec.response, location.formula, offsets, strata, spec.names)
 
         def narrowed(arrays: Arrays) -> Arrays:
             return arrays.with_covariates(x=arrays.covariates.x[:, columns])

@@ -19,6 +19,7 @@ _PANELS: dict[str, Callable[[Axes, Scene], None]] = {
     "probabilities": panels.probabilities,
     "loss": panels.loss,
     "inclusion": panels.inclusion,
+    "out_of_bag": panels.out_of_bag,
 }
 _FIGURES = {
     "curves": ("criterion", "ranks", "k_ranks", "envelope"),
@@ -46,7 +47,7 @@ def draw(scene: Scene, kind: str, ax: Axes | None) -> Figure:
         return ax.get_figure(root=True)  # type: ignore[return-value]
 
     side = 2 if len(names) > 1 else 1
-    size = 4.7 * side + 2.6, max(3.9 * side, sum(key.inches for key in keys))
+    size = 4.7 * side + 1 + 1.6 * bool(keys), max(3.9 * side, sum(key.inches for key in keys))
     figure, axes = plt.subplots(side, side, figsize=size, layout="constrained", squeeze=False)
     for name, panel in zip(names, axes.flat, strict=True):
         _PANELS[name](panel, scene)
@@ -66,7 +67,7 @@ def _panels_of(kind: str) -> tuple[str, ...]:
 
 def _keys(scene: Scene, names: tuple[str, ...]) -> list[Key]:
     keys = []
-    if not set(names) <= {"k_ranks", "inclusion"}:
+    if not set(names) <= {"k_ranks", "inclusion", "out_of_bag"}:
         keys.append(panels.model_key(scene, resampled="probabilities" in names))
     if "inclusion" in names:
         keys.append(panels.term_key(scene))

@@ -11,6 +11,8 @@ from jaxaft.plots.keys import BACKGROUND, Key, line_style
 from jaxaft.plots.scene import Model, Scene
 
 _NAMED_TERMS = 27
+_BAND: dict[str, Any] = {"alpha": 0.15, "linewidth": 0}
+_BASELINE = {"color": "black", "linestyle": "dashed", "linewidth": 2, "zorder": 3}
 # A narrower segment has no room for its letter.
 _LETTERED_SHARE = 0.02
 
@@ -18,13 +20,15 @@ _LETTERED_SHARE = 0.02
 def criterion(ax: Axes, scene: Scene) -> None:
     ends = scene.lambdas[[0, -1]]
     tops = []
-    for model, size, loss in scene.models[["terms", "size", "loss"]].itertuples(index=False):
-        line = loss + size * ends
+    for model, _, loss, penalty in scene.models.itertuples(index=False):
+        line = loss + penalty * ends
         ax.plot(ends, line, **_style(scene, model))
         tops += [line.max()] * (model in scene.leaders)
     lowest = scene.k_rank_curves[0, 0]
     ax.set_ylim(lowest - 0.03 * (max(tops) - lowest), max(tops))
-    _against_lambda(ax, scene, "Selection curves", f"M(λ) = {scene.loss_name} + λ × size")
+    _against_lambda(
+        ax, scene, "Selection curves", f"M(λ) = {scene.loss_name} + λ × {scene.penalty_name}"
+    )
 
 
 def ranks(ax: Axes, scene: Scene, title: str = "Ranks") -> None:
@@ -57,8 +61,8 @@ def k_ranks(ax: Axes, scene: Scene) -> None:
 
 def envelope(ax: Axes, scene: Scene) -> None:
     lettered = {model for model, _, _ in _lettered(scene)}
-    for model, size, loss, start, stop, _ in scene.envelope.itertuples(index=False):
-        low, high = loss + size * start, loss + size * stop
+    for model, _, loss, start, stop, _, penalty in scene.envelope.itertuples(index=False):
+        low, high = loss + penalty * start, loss + penalty * stop
         style = _style(scene, model)
         colour = style["color"] if model in scene.leaders else "0.55"
         ax.plot([start, stop], [low, high], color=colour, linewidth=2.2)
@@ -80,7 +84,7 @@ def envelope(ax: Axes, scene: Scene) -> None:
 
 def catheti(ax: Axes, scene: Scene) -> None:
     ranks(ax, scene, title="Ranks and catheti")
-    for model, _, _, start, stop, cathetus in scene.envelope.itertuples(index=False):
+    for model, _, _, start, stop, cathetus, _ in scene.envelope.itertuples(index=False):
         colour = _style(scene, model)["color"]
         ax.plot([start, stop], [1, 1], color=colour, linewidth=8, solid_capstyle="butt", zorder=3)
         if model == scene.winner or cathetus > 0.08 * scene.lambdas[-1]:
@@ -91,7 +95,7 @@ def catheti(ax: Axes, scene: Scene) -> None:
 
 def probabilities(ax: Axes, scene: Scene) -> None:
     for model, shares in scene.probabilities.items():
-        ax.plot(scene.lambdas, shares, **scene.featured[model].style)
+        _share_curve(ax, scene, shares, scene.featured[model].style)
         peak = shares.argmax()
         side = "right" if peak > len(shares) / 2 else "left"
         place = scene.lambdas[peak], shares[peak]
@@ -119,9 +123,29 @@ def inclusion(ax: Axes, scene: Scene) -> None:
     assert scene.inclusion is not None
     styles = _term_styles(scene)
     for term, shares in scene.inclusion.items():
-        ax.plot(scene.lambdas, shares, **styles.get(str(term), BACKGROUND))
+        _share_curve(ax, scene, shares.to_numpy(), styles.get(str(term), BACKGROUND))
     ax.set_ylim(-0.02, 1.02)
     _against_lambda(ax, scene, "Inclusion probabilities", "Share of resamples that keep the term")
+
+
+def out_of_bag(ax: Axes, scene: Scene) -> None:
+    assert scene.out_of_bag is not None
+    mean, error, median = scene.out_of_bag[["loglik", "mc_error", "median"]].to_numpy().T
+    style, best = line_style(0), mean.argmax()
+    ax.plot(scene.lambdas, mean, label="Mean", **style)
+    ax.fill_between(scene.lambdas, mean - error, mean + error, color=style["color"], **_BAND)
+    ax.plot(scene.lambdas, median, label="Median", linewidth=1, **line_style(1))
+    ax.plot(scene.lambdas[best], mean[best], "o", color=style["color"])
+    _write(ax, f"λ = {scene.lambdas[best]:.2f}", (scene.lambdas[best], mean[best]), (4, 6))
+    ax.legend(fontsize="small", frameon=False)
+    _against_lambda(ax, scene, "Prediction of the rows left out", "Log-likelihood per row")
+
+
+def _share_curve(ax: Axes, scene: Scene, shares: np.ndarray, style: dict[str, Any]) -> None:
+    """With a band of one Monte Carlo error."""
+    error = np.sqrt(shares * (1 - shares) / scene.resamples)
+    ax.plot(scene.lambdas, shares, **style)
+    ax.fill_between(scene.lambdas, shares - error, shares + error, color=style["color"], **_BAND)
 
 
 def model_key(scene: Scene, *, resampled: bool) -> Key:
@@ -141,7 +165,8 @@ def term_key(scene: Scene) -> Key:
 def _term_styles(scene: Scene) -> dict[str, dict[str, Any]]:
     assert scene.inclusion is not None
     terms = scene.inclusion.mean().nlargest(_NAMED_TERMS).index
-    return {term: line_style(index) | {"linewidth": 1.4} for index, term in enumerate(terms)}
+    styles = {term: line_style(index) | {"linewidth": 1.4} for index, term in enumerate(terms)}
+    return styles | ({scene.baseline: _BASELINE} if scene.baseline else {})
 
 
 def _style(scene: Scene, model: Model) -> dict[str, Any]:
@@ -151,7 +176,7 @@ def _style(scene: Scene, model: Model) -> dict[str, Any]:
 def _lettered(scene: Scene) -> list[tuple[Model, float, float]]:
     return [
         (model, start, stop)
-        for model, _, _, start, stop, cathetus in scene.envelope.itertuples(index=False)
+        for model, _, _, start, stop, cathetus, _ in scene.envelope.itertuples(index=False)
         if model in scene.leaders and cathetus > _LETTERED_SHARE * scene.lambdas[-1]
     ]
 

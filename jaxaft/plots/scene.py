@@ -27,8 +27,9 @@ class Scene:
     lambdas: NDArray[np.float64]
     """A fine grid from 0 to λmax."""
     loss_name: str
+    penalty_name: str
     models: pd.DataFrame
-    """terms, size and loss of the k best at each λ and the best of each size."""
+    """terms, size, loss and penalty of the k best at each λ and the best of each size."""
     ranks: NDArray[np.integer]
     """A row per λ and a column per model; true up to the number of k-rank curves."""
     k_rank_curves: NDArray[np.float64]
@@ -41,6 +42,10 @@ class Scene:
     """π*(λ; α) of the most probable models."""
     probabilities_title: str
     inclusion: pd.DataFrame | None
+    baseline: str | None
+    """The column of `inclusion` that is pure noise."""
+    resamples: int
+    out_of_bag: pd.DataFrame | None
 
     @cached_property
     def leaders(self) -> list[Model]:

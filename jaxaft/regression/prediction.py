@@ -1,6 +1,6 @@
 """The prediction methods of a fit."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any
 
@@ -12,29 +12,26 @@ from numpy.typing import ArrayLike
 
 from jaxaft import batching, core
 from jaxaft.core import prediction
+from jaxaft.core.likelihood import Predictors
 from jaxaft.core.prediction import Quantity
-from jaxaft.design import Covariates, Data, Design
-from jaxaft.regression.errors import without_rows
+from jaxaft.design import Covariates, Data
 from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.new_rows import (
     NO_POINT,
     Interval,
-    NewRows,
     Points,
     Values,
     read_points,
     read_probabilities,
     read_times,
 )
-from jaxaft.regression.summary import normal_margin
 
 # A few rows get the small block, and many get the large one, which hides the dispatch.
 _BLOCK_CELLS = 2**15, 2**19
 Given = ArrayLike | str | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Predictions:
+class Predictions(ABC):
     """Each method gives a row per row of `new`, under its index; `new=None` is the fitted rows.
 
     One time or probability gives a Series, and several give a frame with a column for each. A row
@@ -42,9 +39,6 @@ class Predictions:
     `given=` is a time that each row is known to have survived: a number, an array or a column's
     name. Times are always measured from the origin.
     """
-
-    _model: Model
-    _design: Design | None
 
     def predict_survival(
         self, new: Data, times: ArrayLike, *, given: Given = None, level: float | None = None
@@ -107,10 +101,7 @@ class Predictions:
         quantity, given = prediction.REMAINING_LIFE, 0.0 if given is None else given
         return self._predict("remaining_life", quantity, new, NO_POINT, given, level)
 
-    @property
-    def _rows(self) -> Design:
-        return self._design or without_rows()
-
+    @abstractmethod
     def _predict(
         self,
         name: str,
@@ -119,19 +110,7 @@ class Predictions:
         points: Points,
         given: Given,
         level: float | None,
-    ) -> Values | Interval:
-        margin = None if level is None else normal_margin(level)
-        rows = NewRows.read(new, self._model.spec, self._design)
-        survived = None if given is None else rows.survived(given)
-        at = partial(
-            evaluate,
-            self._model,
-            quantity,
-            points=np.atleast_1d(points.values),
-            given=survived,
-            margin=margin,
-        )
-        return rows.predict(name, points, margin is not None, at, self._model.is_determined)
+    ) -> Values | Interval: ...
 
 
 def evaluate(
@@ -143,13 +122,26 @@ def evaluate(
     margin: float | None = None,
 ) -> list[Floats]:
     """The (rows, points) estimates; and with a margin in standard errors, their limits."""
-    width = 1 if len(points) == 1 else batching.padded_rows(len(points), sizes_per_doubling=8)
     covariance = None if margin is None else margin**2 * model.predictor_covariance(covariates)
-    cells = width * max(quantity.nodes, model.dist.nodes) * (1 if margin is None else 4)
+    return evaluate_at(
+        model.dist, quantity, model.predictors(covariates), points, given, covariance
+    )
+
+
+def evaluate_at(
+    dist: core.Distribution,
+    quantity: Quantity,
+    at: Predictors,
+    points: Floats,
+    given: Floats | None,
+    covariance: Floats | None = None,
+) -> list[Floats]:
+    width = 1 if len(points) == 1 else batching.padded_rows(len(points), sizes_per_doubling=8)
+    cells = width * max(quantity.nodes, dist.nodes) * (1 if covariance is None else 4)
     small, large = (batching.power_of_two(size / cells, 1, size // 16) for size in _BLOCK_CELLS)
-    block = small if len(covariates.x) <= large else large
-    function = partial(_evaluate, quantity, model.dist, batching.pad(points, width, repeat=True))
-    results = batching.map_rows(function, (model.predictors(covariates), given, covariance), block)
+    block = small if len(at.location) <= large else large
+    function = partial(_evaluate, quantity, dist, batching.pad(points, width, repeat=True))
+    results = batching.map_rows(function, (at, given, covariance), block)
     return [values[:, : len(points)] for values in results]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -11,12 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from jaxaft import core, storage
-from jaxaft.design import Design, Specification, messages, records
+from jaxaft.core.prediction import Quantity
+from jaxaft.design import Data, Design, Specification, messages, records
 from jaxaft.regression import comparison, residuals
 from jaxaft.regression.bootstrap import Bootstrap, run_bootstrap
 from jaxaft.regression.concordance import concordance
+from jaxaft.regression.errors import without_rows
 from jaxaft.regression.model import Model
-from jaxaft.regression.prediction import Predictions
+from jaxaft.regression.new_rows import NewRows, Points
+from jaxaft.regression.prediction import Given, Predictions, evaluate
 from jaxaft.regression.profile import profile_limits
 from jaxaft.regression.stationarity import StationarityTest, check_stationarity, stationarity_notes
 from jaxaft.regression.summary import (
@@ -53,6 +56,8 @@ class Fit(Predictions):
         Every warning that the fit gave, and how the data were read.
     """
 
+    _model: Model
+    _design: Design | None
     _separated: NDArray[np.bool_]
     loglik: float
     aliased: tuple[str, ...]
@@ -284,19 +289,45 @@ class Fit(Predictions):
         del model["dist"], model["spec"]
         own = {name: getattr(self, name) for name in _SAVED}
         own |= {"model": model, "separated": self._separated[: None if rows else 0]}
-        common = records.write_common(self.dist, self._model.spec, self._design if rows else None)
+        common = records.write_common([self.dist], self._model.spec, self._design if rows else None)
         storage.write(path, "fit", common | {"fit": own})
 
     @classmethod
-    def _from_record(
+    def _from_saved(
         cls,
         record: records.Record,
-        dist: core.Distribution,
+        dists: tuple[core.Distribution, ...],
         spec: Specification,
         design: Design | None,
     ) -> Self:
         own = {name: record[name] for name in _SAVED}
-        return cls(Model(dist, spec, **record["model"]), design, record["separated"], **own)
+        return cls(Model(dists[0], spec, **record["model"]), design, record["separated"], **own)
+
+    @property
+    def _rows(self) -> Design:
+        return self._design or without_rows()
+
+    def _predict(
+        self,
+        name: str,
+        quantity: Quantity,
+        new: Data,
+        points: Points,
+        given: Given,
+        level: float | None,
+    ) -> Any:
+        margin = None if level is None else normal_margin(level)
+        rows = NewRows.read(new, self._model.spec, self._design)
+        survived = None if given is None else rows.survived(given)
+        at = partial(
+            evaluate,
+            self._model,
+            quantity,
+            points=np.atleast_1d(points.values),
+            given=survived,
+            margin=margin,
+        )
+        return rows.predict(name, points, margin is not None, at, self._model.is_determined)
 
     def __repr__(self) -> str:
         return str(self.summary())

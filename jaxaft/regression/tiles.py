@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax
+import numpy as np
 
 from jaxaft import batching, core
 from jaxaft.core.problem import Problem, prepare
@@ -14,9 +15,14 @@ def _prepare(arrays: Arrays, dist: core.Distribution, scale: float | None) -> Pr
     return prepare(arrays.for_core(), dist, scale)
 
 
-def prepare_tiles(design: Design, dist: core.Distribution) -> tuple[Problem, batching.Layout]:
+def prepare_tiles(
+    design: Design, dist: core.Distribution, spare_columns: int = 0
+) -> tuple[Problem, batching.Layout]:
     """Call it with 64-bit types enabled. The rows that pad the problem must get a weight of 0."""
     arrays, weights = design.pooled
+    arrays = arrays.with_covariates(
+        x=np.pad(arrays.covariates.x, [(0, 0), (0, int(spare_columns))])
+    )
     rows = batching.padded_rows(len(weights), sizes_per_doubling=16)
     problem = _prepare(arrays.padded(rows), dist, design.spec.fixed_scale)
     size = len(problem.coordinates.start)

@@ -1,61 +1,127 @@
 """Which subsets of the terms are models."""
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations, product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxaft.design import Specification, Term
+from jaxaft.selection.models import Flags, Integers
 
-Flags = NDArray[np.bool_]
 Tally = Counter[tuple[int, int]]
 
 
-class Candidates:
-    """The subsets that hold the kept terms and each interaction's margins, up to `max_terms`.
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """What the user asked of the candidates, by term."""
 
-    A subset is a row of flags, one per term. Margins come before their interactions.
-    """
-
-    def __init__(self, widths: NDArray[np.intp], holds: Flags, keep: Flags, max_terms: int) -> None:
-        self.widths = widths
-        self.holds = holds
-        """`holds[i, j]`: term j is term i or an interaction that has it as a margin."""
-        self.kept: Flags = holds @ keep
-        self.max_terms = min(max_terms, len(widths))
-        self.term_of_column = np.repeat(np.arange(len(widths)), widths)
-        self.full_size = 1 + int(widths.sum())
-
-        tally = self._tally()
-        self.count = sum(tally.values())
-        self.sizes = np.unique([int(self.size(self.kept)) + width for _, width in tally])
-        """The sizes that some candidate has."""
+    kept: Flags
+    max_terms: int | None = None
+    groups: Integers | None = None
+    """Terms with the same number enter together."""
+    listed: Flags | None = None
+    """The only subsets that are candidates, a row each."""
 
     @classmethod
-    def of(cls, spec: Specification, keep: Iterable[str], max_terms: int | None) -> Self:
-        terms = spec.terms
+    def of(cls, spec: Specification, keep: Any, max_terms: int | None, groups: Any) -> Self:
         _check_margins(spec)
-        kept = np.zeros(len(terms), bool)
-        kept[[spec.find_term(name) for name in keep]] = True
-        holds = np.array([[a.factors <= b.factors for b in terms] for a in terms])
-        widths = np.array([len(term.columns) for term in terms])
-        candidates = cls(widths, holds, kept, len(terms) if max_terms is None else max_terms)
+        kept, numbers = np.zeros(len(spec.terms), bool), np.arange(len(spec.terms))
+        kept[_find(spec, keep or ())] = True
+        for group in groups.values() if isinstance(groups, Mapping) else groups or ():
+            if isinstance(group, str):
+                raise ValueError(f"groups= takes lists of terms, as in groups=[[{group!r}, ...]].")
+            joined = np.isin(numbers, numbers[_find(spec, group)])
+            numbers[joined] = joined.argmax()
+        rules = cls(kept, max_terms, numbers if groups else None)
+        candidates = Candidates.of(spec, rules)
         if candidates.kept.sum() > candidates.max_terms:
             raise ValueError(
                 f"keep= holds {candidates.kept.sum()} terms, margins included, but max_terms="
                 f"{max_terms} counts those too. Raise max_terms or keep fewer."
             )
-        return candidates
+        return cls(candidates.kept[candidates.unit_of_term], max_terms, rules.groups)
 
-    def size(self, subsets: Flags) -> NDArray[np.intp]:
-        """The number of location columns, the intercept included."""
+
+def _find(spec: Specification, names: str | Iterable[str]) -> list[int]:
+    return [spec.find_term(name) for name in ([names] if isinstance(names, str) else names)]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The subsets that hold the kept terms and each interaction's margins, up to `max_terms`.
+
+    A subset is a row of flags, one for each term or group of terms, which the search treats as one
+    term. Margins come before their interactions.
+    """
+
+    unit_of_term: Integers
+    term_of_column: Integers
+    holds: Flags
+    """`holds[i, j]`: term j is term i or needs it."""
+    kept: Flags
+    max_terms: int
+    listed: Flags | None
+    base: int
+    """The size of the intercept alone."""
+
+    @classmethod
+    def of(cls, spec: Specification, rules: Rules, *, base: int = 1, noise: bool = False) -> Self:
+        """With `noise`, a last term of one column is added."""
+        factors = [term.factors for term in spec.terms]
+        holds = np.eye(len(factors) + noise, dtype=bool)
+        holds[: len(factors), : len(factors)] = [[a <= b for b in factors] for a in factors]
+        if rules.groups is not None:
+            holds[: len(factors), : len(factors)] |= rules.groups[:, None] == rules.groups
+            for middle in range(len(holds)):
+                holds |= holds[:, middle, None] & holds[middle]
+        # Terms that need each other are one unit, which stands after every unit that it needs.
+        leaders = np.unique((holds & holds.T).argmax(axis=0))
+        needs = holds[:, leaders]
+        leaders = leaders[np.lexsort((needs.sum(axis=0), len(holds) - needs[::-1].argmax(axis=0)))]
+        unit_of_term = (holds & holds.T)[:, leaders].argmax(axis=1)
+        widths = [len(term.columns) for term in spec.terms] + [1] * noise
+        listed = rules.listed
+        if noise and listed is not None:
+            listed = np.array([[*row, has] for row in listed for has in (False, True)])
+        return cls(
+            unit_of_term,
+            np.repeat(unit_of_term, widths),
+            holds[np.ix_(leaders, leaders)],
+            holds[leaders] @ np.pad(rules.kept, (0, noise)),
+            min(len(leaders), len(leaders) if rules.max_terms is None else rules.max_terms),
+            listed,
+            base,
+        )
+
+    @cached_property
+    def widths(self) -> Integers:
+        return np.bincount(self.term_of_column)
+
+    @property
+    def full_size(self) -> int:
+        return self.base + len(self.term_of_column)
+
+    @property
+    def count(self) -> int:
+        return sum(self._tally.values()) if self.listed is None else len(self.listed)
+
+    @property
+    def sizes(self) -> Integers:
+        """The sizes that some candidate has."""
+        if self.listed is not None:
+            return np.unique(self.size(self.listed))
+        return np.unique([int(self.size(self.kept)) + width for _, width in self._tally])
+
+    def size(self, subsets: Flags) -> Integers:
         # NumPy multiplies floats far faster than integers.
-        return 1 + (subsets.astype(np.float32) @ self.widths.astype(np.float32)).astype(np.intp)
+        columns = subsets.astype(np.float32) @ self.widths.astype(np.float32)
+        return self.base + columns.astype(np.intp)
 
+    @cached_property
     def _tally(self) -> Tally:
         """How many candidates add each (number of terms, number of columns) to the kept terms."""
         room = self.max_terms - int(self.kept.sum())

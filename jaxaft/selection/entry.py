@@ -1,47 +1,38 @@
 """`select`: checks the request, then runs the searches."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
-import jax
-import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxaft import batching, core
-from jaxaft.design import (
-    Data,
-    Design,
-    Options,
-    Specification,
-    Surv,
-    messages,
-)
+from jaxaft import core, storage
+from jaxaft.design import Data, Options, Surv, messages
+from jaxaft.design.formula_list import FormulaList
 from jaxaft.design.resamples import Resamples
+from jaxaft.design.schemes import Scheme
 from jaxaft.regression import FitError, FitWarning
-from jaxaft.selection.candidates import Candidates
+from jaxaft.selection import limits
+from jaxaft.selection.candidates import Rules
 from jaxaft.selection.envelopes import Envelopes
-from jaxaft.selection.fitter import Fitter
 from jaxaft.selection.flaws import describe_flaws
-from jaxaft.selection.frontier import Frontier
-from jaxaft.selection.leaders import Leaders
-from jaxaft.selection.losses import read_loss
+from jaxaft.selection.losses import LOSSES, read_loss
+from jaxaft.selection.penalties import Penalty, default_lambda_max
+from jaxaft.selection.plan import BUDGET, Plan
 from jaxaft.selection.result import Selection
-from jaxaft.selection.search import Search
-from jaxaft.selection.tree import Tree
-
-_MAX_EXHAUSTIVE_FITS = 10**10
-_MAX_INTEGRATED_FITS = 10**7
-_MAX_SATURATED_CANDIDATES = 2**20
-_GROUP_BYTES = 2**24
+from jaxaft.selection.runner import Runner
 
 
 def select(
-    formula: str | Surv,
+    formula: str | Surv | Sequence[str],
     data: Data,
     *,
     dist: Any = "weibull",
-    loss: Literal["likelihood", "least_squares"] = "likelihood",
+    loss: Literal["likelihood", "least_squares", "linear"] = "likelihood",
+    penalty: Any = "size",
+    bic: Literal["rows", "events"] = "rows",
     scale: str | float | None = None,
     weights: str | ArrayLike | None = None,
     weight_kind: Literal["frequency", "sampling"] = "frequency",
@@ -51,12 +42,19 @@ def select(
     population: Data = None,
     population_counts: str | ArrayLike | None = None,
     bootstrap: int | ArrayLike = 0,
+    resample: Literal["cases", "subsample", "exponential"] = "cases",
+    resample_size: float | None = None,
+    stratify: str | ArrayLike | None = None,
+    noise: bool = False,
     seed: int = 0,
     keep: str | Iterable[str] = (),
+    groups: Iterable[Iterable[str]] = (),
     max_terms: int | None = None,
     lambda_max: float | None = None,
     k_best: int = 5,
     search: Literal["auto", "pruned", "exhaustive"] = "auto",
+    budget: int | None = BUDGET,
+    checkpoint: storage.PathLike | None = None,
     progress: bool | None = None,
 ) -> Selection:
     """Choose among all subsets of a formula's terms by their model selection curves.
@@ -67,26 +65,44 @@ def select(
 
     Parameters
     ----------
-    formula : str or Surv
+    formula : str, Surv or list of str
         Such as ``"Surv(time, status == 2) ~ ."``. A factor or spline enters whole, and an
-        interaction only with its margins. Offsets and strata are in every candidate.
+        interaction only with its margins. Offsets and strata are in every candidate. With a list
+        of formulas, those are the only candidates.
     data : DataFrame
         Rows with a missing value in any column that the formula uses are dropped, once for all
         candidates, with a warning.
-    dist, scale, weights, weight_kind, cluster, robust, sampling, population, population_counts
+    dist : str, distribution object, or list of them
+        Several compete on one set of curves, and a size then counts their parameters too.
+    loss : {"likelihood", "least_squares", "linear"}
+        The last two are n·log(RSS/n), for the log of exact times or for any response as it is.
+        Least squares on the log scale is valid under size bias of any order.
+    penalty : "size", "aicc" or function
+        What λ multiplies: the size p; the penalty that makes λ = 2 the small-sample AIC; or your
+        own f(p, n).
+    bic : {"rows", "events"}
+        What BIC's λ is the logarithm of.
+    scale, weights, weight_kind, cluster, robust, sampling, population, population_counts
         As in `fit`. The bootstrap draws whole clusters, and `refit` keeps all these options.
-    loss : {"likelihood", "least_squares"}
-        Least squares of log t has the loss n·log(RSS/n), and takes no `dist`. On exact times it
-        is valid under size bias of any order, and `refit` is `size_biased_regression`.
     bootstrap : int or (B, n) array
-        The number of case resamples, or your own row weights: a resample per row, and a column
+        The number of resamples, or your own row weights: a resample per row, and a column
         for each row of `data` (or for each complete row). They multiply `weights`.
+    resample : {"cases", "subsample", "exponential"}
+        Units are drawn with replacement, drawn without it, or given exponential weights.
+    resample_size : int or float, optional
+        How many units to draw, or what share: by default all, or 63% for a subsample.
+    stratify : "event", str or (n,) array, optional
+        Resamples keep the share of the events, or of each of a column's values.
+    noise : bool
+        Searches the resamples again with a term of pure noise, as a baseline for `inclusion`.
     seed : int
         Fixes the resamples.
     keep : str or list of str
         Terms that every candidate holds, with their margins.
+    groups : list of lists of str
+        Terms that enter and leave together.
     max_terms : int, optional
-        The most terms in a candidate, kept ones included.
+        The most terms in a candidate, kept ones included. A group counts as one.
     lambda_max : float, optional
         The end of the range of λ; 4 log n by default.
     k_best : int
@@ -94,6 +110,10 @@ def select(
     search : {"auto", "pruned", "exhaustive"}
         The pruned search skips the models that cannot matter. "auto" uses it, except for the
         generalised gamma, whose local maxima make poor bounds.
+    budget : int or None
+        The most fits that a pruned search may make in one data set, before a `BudgetError`.
+    checkpoint : str or Path, optional
+        A folder that keeps the finished resamples. The same call resumes from it.
     progress : bool, optional
         By default a progress bar appears once the work has taken three seconds.
 
@@ -109,111 +129,94 @@ def select(
     >>> sel.model, sel.model_at(2.0)
     (('karno',), ('celltype', 'karno'))
     """
-    _check_options(max_terms, lambda_max, k_best, search)
+    whole = {"k_best": (k_best, 1), "max_terms": (max_terms, 0), "budget": (budget, 1)}
+    limits.check_numbers(whole, {"lambda_max": lambda_max})
+    limits.check_choice("search", search, ("auto", "pruned", "exhaustive"))
+    limits.check_choice("bic", bic, ("rows", "events"))
     options = Options(
         weights, weight_kind, cluster, robust, scale, sampling, population, population_counts
     )
-    design, distribution, order = read_loss(loss, dist, formula, data, options)
+    listed = FormulaList(formula, data, options) if isinstance(formula, list | tuple) else None
+    whole_formula: Any = listed.union if listed else formula
+    design, dists, order = read_loss(loss, dist, whole_formula, data, options)
     spec = design.spec
-    _check_terms(spec)
-    candidates = Candidates.of(spec, [keep] if isinstance(keep, str) else keep or (), max_terms)
+    limits.check_terms(spec)
+    rules = Rules.of(spec, keep, max_terms, groups)
+    if listed:
+        if rules.kept.any() or rules.groups is not None or max_terms is not None:
+            raise ValueError("A list of formulas takes neither keep=, groups= nor max_terms=.")
+        rules = replace(rules, listed=listed.subsets(spec))
+
     resamples = Resamples.of(bootstrap, design, seed, option="bootstrap")
-    prune = search == "pruned" or (
-        search == "auto" and not (distribution and distribution.shape_limit)
+    scheme = Scheme.of(resample, resample_size, stratify, design, data)
+    _check_resampling(resamples, scheme, noise)
+    plan = Plan(
+        spec,
+        design,
+        dists,
+        rules,
+        loss,
+        order,
+        None,
+        search,
+        budget,
+        resamples.count,
+        resamples.seed if resamples.own is None else None,
+        scheme,
+        resamples.own,
     )
-    _check_size(design, distribution, candidates, resamples, prune)
+    limits.check_size(plan)
+    rule = Penalty.of(penalty, uncounted=0 if len(dists) > 1 else plan.parameters(plan.families[0]))
+    plan = plan.with_penalty(rule, noise=noise)
 
-    lambda_max = 4 * math.log(max(spec.n, 2)) if lambda_max is None else float(lambda_max)
+    lambda_max = default_lambda_max(spec.n) if lambda_max is None else float(lambda_max)
+    criteria = rule.criteria(spec.events if bic == "events" else spec.n)
     reach = max(lambda_max, 2.0, math.log(spec.n))
-    group_size = _group_size(len(design.pooled.weights), candidates, prune)
-    leaders = Leaders(candidates, reach, k_best)
-    with jax.enable_x64(True), batching.Progress(1 + resamples.count, progress) as bar:
-        fitter = Fitter(design, distribution, candidates)
-        searcher = Search(Tree(candidates), fitter, prune, group_size, bar)
-        outcomes = batching.run_jobs(
-            searcher.run(group, Frontier(candidates, group_size, reach, None if i else leaders))
-            for i, group in enumerate(resamples.groups(group_size, with_data=True))
-        )
-
-    envelopes = Envelopes.join(outcomes)
+    start = partial(Runner.start, plan, progress=progress, checkpointed=checkpoint is not None)
+    with start(1 + plan.replicates) as runner:
+        envelopes, leaders, fits = runner.envelopes(reach, k_best, checkpoint)
     original = envelopes.part(0, 1)
-    resampled = envelopes.part(1, envelopes.replicates) if resamples.count else None
+    resampled = envelopes.part(1, envelopes.replicates) if plan.replicates else None
     _check_outcome(original, resampled)
+    baseline = None
+    if noise:
+        with start(plan.replicates, noise=True) as noisy:
+            baseline, _, more = noisy.envelopes(reach, None, checkpoint)
+        baseline, fits = baseline.of_term(len(spec.terms)), fits + more
+    assert leaders is not None
     return Selection(
-        dist=distribution,
+        terms=plan.labels,
+        n=spec.n,
         lambda_max=lambda_max,
         k_best=k_best,
-        candidates=candidates.count,
-        fits=bar.fits,
-        notes=(*spec.notes, *describe_flaws(design)),
-        _spec=spec,
-        _design=design,
-        _order=order,
-        _is_concave=fitter.is_concave,
+        candidates=plan.space().candidates,
+        criteria=criteria,
+        notes=(*spec.notes, *describe_flaws(plan.fitted)),
+        fits=fits,
+        _loss_name=LOSSES[loss].formula,
+        _penalty_name=rule.name,
         _reach=reach,
-        _kept=candidates.kept,
-        _max_terms=max_terms,
-        _seed=seed if resamples.own is None else None,
-        _leaders=leaders.models(),
+        _leaders=leaders,
         _original=original,
         _resampled=resampled,
+        _noise=baseline,
+        _is_concave=runner.is_concave,
+        _plan=plan,
     )
 
 
-def _group_size(rows: int, candidates: Candidates, prune: bool) -> int:
-    """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
-    to_fill = batching.power_of_two(2**14 / candidates.count, 128 if prune else 64, 1024)
-    per_replicate = 8 * (rows + 4 * candidates.full_size**2)
-    return batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill)
-
-
-def _check_options(
-    max_terms: int | None, lambda_max: float | None, k_best: int, search: str
-) -> None:
-    whole_numbers = {"k_best": (k_best, 1)}
-    if max_terms is not None:
-        whole_numbers["max_terms"] = max_terms, 0
-    for name, (value, least) in whole_numbers.items():
-        if not (isinstance(value, int | np.integer) and least <= value < 2**63):
-            raise ValueError(f"{name}= takes a whole number from {least} up, not {value!r}.")
-    is_number = isinstance(lambda_max, int | float | np.integer | np.floating)
-    if lambda_max is not None and not (is_number and 0 < lambda_max < math.inf):
-        raise ValueError(f"lambda_max= takes a positive, finite number, not {lambda_max!r}.")
-    if search not in (searches := ("auto", "pruned", "exhaustive")):
+def _check_resampling(resamples: Resamples, scheme: Scheme, noise: bool) -> None:
+    if not scheme.is_plain and (resamples.own is not None or not resamples.count):
         raise ValueError(
-            f"Unknown search {search!r}. The choices are {messages.listing(searches)}."
+            "resample=, resample_size= and stratify= say how to draw resamples, so they need a "
+            "count such as bootstrap=1000."
         )
-
-
-def _check_terms(spec: Specification) -> None:
-    if not spec.has_intercept:
-        raise ValueError("Every candidate has an intercept. Remove the '0 +' or '- 1'.")
-    if not spec.terms:
-        raise ValueError("The formula has no terms to choose among. jaxaft.fit fits one model.")
-
-
-def _check_size(
-    design: Design,
-    dist: core.Distribution | None,
-    candidates: Candidates,
-    resamples: Resamples,
-    prune: bool,
-) -> None:
-    remedy = "Narrow the candidates with max_terms= or keep=."
-    integrates = design.times.nodes > 1 or (dist and dist.nodes > 1)
-    limit = _MAX_INTEGRATED_FITS if integrates else _MAX_EXHAUSTIVE_FITS
-    if not prune and candidates.count * (1 + resamples.count) > limit:
+    if noise and not resamples.count:
+        raise ValueError("noise=True needs resamples, such as bootstrap=1000.")
+    if noise and resamples.design.spec.weight_kind == "frequency":
         raise ValueError(
-            f"An exhaustive search of {candidates.count:,} models in "
-            f"{messages.count(1 + resamples.count, 'data set')} is past the limit of "
-            f"{limit:,} fits. Use search='pruned'. {remedy}"
-        )
-    events = int(design.times.is_capped.sum())
-    if candidates.sizes[-1] > events and candidates.count > _MAX_SATURATED_CANDIDATES:
-        raise ValueError(
-            f"The largest candidate has {candidates.sizes[-1]} columns, but the data have only "
-            f"{messages.count(events, 'event')}, too few to rule out any of the "
-            f"{candidates.count:,} models. {remedy}"
+            "A noise term needs a value of its own for each unit, which a row with a frequency "
+            "weight cannot hold. Repeat the rows, or leave out noise=True."
         )
 
 

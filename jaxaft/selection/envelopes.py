@@ -7,10 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from jaxaft import core
-from jaxaft.selection.candidates import Flags
 from jaxaft.selection.frontier import Segments
-from jaxaft.selection.models import Floats, Integers, Models
-from jaxaft.selection.search import Outcome
+from jaxaft.selection.models import Flags, Floats, Integers, Models, join
 
 _COUNTED = core.Status.UNBOUNDED, core.Status.NOT_CONVERGED, core.Status.SHAPE_AT_LIMIT
 
@@ -24,15 +22,15 @@ class Envelopes:
     """By replicate and `Status`, how many candidates failed or reached the shape's limit."""
 
     @classmethod
-    def join(cls, outcomes: list[Outcome]) -> Self:
-        segments, endings = zip(*outcomes, strict=True)
+    def join(cls, parts: list[Self]) -> Self:
+        segments, endings = [part.segments for part in parts], [part.endings for part in parts]
         models, start, stop = zip(*segments, strict=True)
         firsts = np.cumsum([0, *map(len, endings)])
         renumbered = [
             part._replace(replicate=part.replicate + first)
             for part, first in zip(models, firsts, strict=False)
         ]
-        joined = Segments(Models.join(renumbered), np.concatenate(start), np.concatenate(stop))
+        joined = Segments(join(renumbered), np.concatenate(start), np.concatenate(stop))
         return cls(joined, np.concatenate(endings))
 
     def part(self, start: int, stop: int) -> Self:
@@ -41,6 +39,12 @@ class Envelopes:
         models, *knots = self.segments.take((start <= replicate) & (replicate < stop))
         segments = Segments(models._replace(replicate=models.replicate - start), *knots)
         return type(self)(segments, self.endings[start:stop])
+
+    def of_term(self, place: int) -> Self:
+        """With that term's flag alone."""
+        models = self.segments.models
+        segments = self.segments._replace(models=models._replace(terms=models.terms[:, [place]]))
+        return type(self)(segments, self.endings)
 
     @property
     def replicates(self) -> int:
@@ -59,7 +63,7 @@ class Envelopes:
         endings = np.zeros((len(record["unbounded"]), len(core.Status)), np.intp)
         for status in _COUNTED:
             endings[:, status] = record[status.name.lower()]
-        models = Models(**record["models"])
+        models = Models.from_record(record["models"])
         return cls(Segments(models, record["lambda_from"], record["lambda_to"]), endings)
 
     @cached_property
@@ -67,15 +71,23 @@ class Envelopes:
         """The replicates that have a candidate: the denominator of every probability."""
         return len(np.unique(self.segments.models.replicate))
 
-    def totals(self, shares: Floats) -> tuple[Flags, Floats]:
-        """The segments' shares averaged over replicates by model: the largest first, and no 0."""
-        order = self.segments.models.tie_order()
-        order = order[shares[order] > 0]
-        models = self.segments.models.take(order)
-        terms, firsts = models.terms, np.flatnonzero(models.differs_from_previous())
-        totals = np.add.reduceat(shares[order], firsts) / self.usable
-        falling = np.argsort(-totals.round(9), kind="stable")
-        return terms[firsts[falling]], totals[falling]
+    def totals(self, shares: Floats) -> tuple[Flags, Floats, Floats]:
+        """The models with a share, the largest first; its mean over replicates; and its error."""
+        models, sums, squares = sum_by_model(self.segments.models, shares)
+        mean = sums / self.usable
+        falling = np.argsort(-mean.round(9), kind="stable")
+        error = monte_carlo_error(mean, self.usable, squares / self.usable)
+        return models.terms[falling], mean[falling], error[falling]
+
+    def together(self, shares: Floats) -> tuple[Floats, Floats]:
+        """For each pair of terms, the mean share of the models that hold both; and its error."""
+        models = self.segments.models.take(shares > 0)
+        shares, firsts = shares[shares > 0], np.flatnonzero(np.diff(models.replicate, prepend=-1))
+        mean, squares = np.zeros((2, *[models.terms.shape[1]] * 2))
+        for term, holds in enumerate(models.terms.T):
+            by_replicate = np.add.reduceat(models.terms * (shares * holds)[:, None], firsts)
+            mean[term], squares[term] = by_replicate.mean(axis=0), (by_replicate**2).mean(axis=0)
+        return mean, monte_carlo_error(mean, self.usable, squares)
 
     def catheti(self, lambda_max: float) -> Floats:
         """Each segment's length within [0, lambda_max]."""
@@ -91,6 +103,21 @@ class Envelopes:
         winners = np.zeros(len(replicate), bool)
         winners[tied] = np.append(np.diff(replicate[tied]) != 0, True)
         return winners
+
+    def chosen(self, lam: float | None, lambda_max: float) -> Flags:
+        return self.winners(lambda_max) if lam is None else self.leading(lam)
+
+    def lengths(self, lam: float | None, lambda_max: float) -> Floats:
+        """Each segment's share of its replicate: at one λ, or over [0, lambda_max]."""
+        return (
+            self.catheti(lambda_max) / lambda_max
+            if lam is None
+            else self.leading(lam).astype(float)
+        )
+
+    def leaders(self, lambdas: Floats) -> Integers:
+        """By λ and usable replicate, the segment that ranks first."""
+        return np.array([np.flatnonzero(self.leading(lam)) for lam in lambdas])
 
     def leading(self, lam: float) -> Flags:
         """The one segment of each replicate that ranks first at λ."""
@@ -112,6 +139,20 @@ class Envelopes:
         """Where each segment leads. At a knot, or within a tie of it, the smaller model does."""
         models, _, knots = self.segments
         is_last = np.append(np.diff(models.replicate) != 0, True)
-        fall = np.where(is_last, 1, models.size - np.roll(models.size, -1))
+        fall = np.where(is_last, 1, models.penalty - np.roll(models.penalty, -1))
         stop = np.where(is_last, np.inf, knots - core.TIE_TOLERANCE / fall)
         return np.where(np.roll(is_last, 1), -np.inf, np.roll(stop, 1)), stop
+
+
+def sum_by_model(models: Models, shares: Floats) -> tuple[Models, Floats, Floats]:
+    """The models that have a share, in tie order; and the sums of their shares and its squares."""
+    order = models.tie_order()
+    order = order[shares[order] > 0]
+    firsts = np.flatnonzero(models.take(order).differs_from_previous())
+    sums, squares = (np.add.reduceat(shares[order] ** power, firsts) for power in (1, 2))
+    return models.take(order[firsts]), sums, squares
+
+
+def monte_carlo_error(mean: Any, count: Any, mean_square: Any = None) -> Any:
+    """Of a mean over replicates. Without a mean square, each replicate gave 0 or 1."""
+    return np.sqrt(np.maximum((mean if mean_square is None else mean_square) - mean**2, 0) / count)

@@ -19,13 +19,26 @@ from jaxaft.core.problem import Problem, weighted_gram, with_precision
 from jaxaft.core.sweep import solve
 from jaxaft.design import Design
 from jaxaft.regression.tiles import prepare_tiles
-from jaxaft.selection.candidates import Candidates, Flags
+from jaxaft.selection.candidates import Candidates
+from jaxaft.selection.models import Flags, Floats
 
 # A warm start that needs more was a poor one, and would hold up its whole tile.
 _WARM_ITERATIONS = 12
 _LEAST_WARM_PRECISION = 0.01
 _SINGLE_ROWS = 2**13
 _SINGLE_EIGENVALUE = 2e-3
+
+
+class Table(NamedTuple):
+    """A row for each replicate of a group."""
+
+    weights: Array
+    noise: Array | None
+
+    def lane(self, problem: Problem, replicate: Array) -> tuple[Problem, Array]:
+        dtype = problem.design.dtype
+        noise = None if self.noise is None else self.noise[replicate].astype(dtype)
+        return problem._replace(last_column=noise), self.weights[replicate].astype(dtype)
 
 
 class Fits(NamedTuple):
@@ -49,9 +62,9 @@ class Fits(NamedTuple):
 class _Converge:
     dist: core.Distribution
 
-    def __call__(self, shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tuple[Array, ...]:
+    def __call__(self, shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start, budget) = shared, lane
-        weights = table[replicate]
+        problem, weights = table.lane(problem, replicate)
         at = partial(expand, problem, self.dist, weights)
         newton = Newton.of(problem, self.dist, weights, free, max_iterations=budget)
         solution = ascend(newton, self.dist, at, start)
@@ -62,10 +75,11 @@ class _Converge:
         return loss, loss, status, solution.theta, solution.last.inverse
 
 
-def _least_squares(shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tuple[Array, ...]:
+def _least_squares(shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
     """The loss n·log(RSS/n), from one sweep of the Gram matrix that has the response last."""
     (problem, table), (replicate, free, *_) = shared, lane
-    weights, spread = table[replicate], problem.coordinates.location.spread[-1]
+    problem, weights = table.lane(problem, replicate)
+    spread = problem.coordinates.location.spread[-1]
     count, gram = total(weights), weighted_gram(problem, weights)
     swept = solve(gram, jnp.zeros_like(gram[0]), free, count)
     precision = jnp.sqrt(count * swept.inverse[-1, -1])
@@ -80,9 +94,10 @@ def _least_squares(shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tu
 class _Screen:
     dist: core.Distribution
 
-    def __call__(self, shared: tuple[Problem, Array], lane: tuple[Array, ...]) -> tuple[Array, ...]:
+    def __call__(self, shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start) = shared, lane
-        start, weights = (part.astype(problem.design.dtype) for part in (start, table[replicate]))
+        problem, weights = table.lane(problem, replicate)
+        start = start.astype(weights.dtype)
         limit, newton = certify(problem, self.dist, weights, start, free)
         proven = jnp.isfinite(limit)
         bound = jnp.where(proven, -2 * limit, jnp.nan).astype(float)
@@ -98,11 +113,12 @@ class Fitter:
     """
 
     def __init__(
-        self, design: Design, dist: core.Distribution | None, candidates: Candidates
+        self, design: Design, dist: core.Distribution | None, candidates: Candidates, *, noise: bool
     ) -> None:
         is_closed_form, dist = dist is None, dist or core.LogNormal()
         self._converge: Any = _least_squares if is_closed_form else _Converge(dist)
-        self._problem, self.layout = prepare_tiles(design, dist)
+        self._problem, self.layout = prepare_tiles(design, dist, spare_columns=noise)
+        self._has_noise = noise
         self._rows, self._dist, self._times = len(self._problem.design), dist, design.times
         self._term_of_column = candidates.term_of_column
         coordinates = self._problem.coordinates
@@ -121,14 +137,15 @@ class Fitter:
             return events
         return events * (weights[:, self._times.lower > 0] > 0).any(axis=1)
 
-    def place(self, weights: NDArray[np.float64], group_size: int) -> Array:
-        """A group's weights, padded and on the device."""
-        table = np.zeros((group_size, self._rows))
-        table[: len(weights), : weights.shape[1]] = weights
-        return jax.device_put(table)
+    def place(self, weights: Floats, noise: Floats | None, group_size: int) -> Table:
+        """A group's weights and any normal noise, padded and on the device."""
+        padding = [(0, group_size - len(weights)), (0, self._rows - weights.shape[1])]
+        # No entry of the design may exceed 1.
+        noise = None if noise is None else np.pad(np.clip(noise / 6, -1, 1), padding)
+        return Table(*jax.device_put((np.pad(weights, padding), noise)))
 
     def screen(
-        self, table: Array, replicate: NDArray[np.intp], terms: Flags, start: NDArray[np.float64]
+        self, table: Table, replicate: NDArray[np.intp], terms: Flags, start: NDArray[np.float64]
     ) -> batching.Job[Fits]:
         """Bound each subset's loss from a single Newton step, where that is possible."""
         lanes = replicate, *self._masked(terms, start)
@@ -137,7 +154,7 @@ class Fitter:
 
     def fit(
         self,
-        table: Array,
+        table: Table,
         replicate: NDArray[np.intp],
         terms: Flags,
         start: NDArray[np.float64],
@@ -180,7 +197,8 @@ class Fitter:
         if self._rows > _SINGLE_ROWS:
             return self._problem
         problem = jax.device_get(self._problem)
-        unit = problem.design / np.maximum(np.linalg.norm(problem.design, axis=0), 1)
+        design = np.delete(problem.design, [-2] * self._has_noise, axis=1)
+        unit = design / np.maximum(np.linalg.norm(design, axis=0), 1)
         if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
             return self._problem
         return jax.device_put(with_precision(problem, np.float32))

@@ -3,8 +3,7 @@
 import numpy as np
 
 from jaxaft import core
-from jaxaft.selection.candidates import Candidates, Flags
-from jaxaft.selection.models import PRUNING_MARGIN, Floats, Integers, Models
+from jaxaft.selection.models import PRUNING_MARGIN, Flags, Floats, Integers, Models, Space, join
 
 _LAMBDA_CELLS = 128
 
@@ -12,15 +11,13 @@ _LAMBDA_CELLS = 128
 class Leaders:
     """Keeps every model of one data set that is such a leader on [0, reach], and a few more."""
 
-    def __init__(self, candidates: Candidates, reach: float, k_best: int) -> None:
-        self._reach, self._k = reach, k_best
-        self._wants_nearly_all = candidates.count <= 4 * k_best
-        self._sizes = np.arange(candidates.full_size + 1)
-        self._is_a_size = np.isin(self._sizes, candidates.sizes)
-        self._best = np.full(len(self._sizes), np.inf)
-        self._rank_ceiling = np.full(len(self._sizes), np.inf)
+    def __init__(self, space: Space, reach: float, k_best: int) -> None:
+        self._space, self._reach, self._k = space, reach, k_best
+        self._wants_nearly_all = space.candidates <= 4 * k_best
+        self._best = np.full(len(space.penalties), np.inf)
+        self._rank_ceiling = np.full(len(space.penalties), np.inf)
         self._ceiling: Floats | None = None
-        self._found = [Models.none(len(candidates.widths))]
+        self._found = [space.no_models()]
 
     def add(self, models: Models) -> None:
         np.minimum.at(self._best, models.size, models.loss)
@@ -37,18 +34,13 @@ class Leaders:
         if self._ceiling is None:
             self._tighten()
             at_size = np.maximum(self._rank_ceiling, self._best) + PRUNING_MARGIN
-            counts = self._is_a_size & (self._sizes >= self._sizes[:, None])
-            self._ceiling = np.maximum.accumulate(np.where(counts, at_size, -np.inf), axis=1)
+            self._ceiling = self._space.highest_between(at_size)
         return bound <= self._ceiling[smallest, largest]
 
     def models(self) -> Models:
         """Each once, in tie order."""
-        models = Models.join(self._found)
-        models = models.take(self._is_wanted(models))
-        # Of a model that was fitted again, the lower loss stands.
-        models = models.take(np.argsort(models.loss, kind="stable"))
-        models = models.take(models.tie_order())
-        models = models.take(models.differs_from_previous())
+        models = join(self._found)
+        models = models.take(self._is_wanted(models)).distinct()
         # Only the k best of a size can be among the k best at some λ.
         order = np.lexsort((models.loss, models.size))
         first = np.searchsorted(models.size, models.size)
@@ -71,11 +63,11 @@ class Leaders:
             return
         # The knots crowd towards λ = 0, where weak terms leave one by one.
         grid = self._reach * np.linspace(0, 1, _LAMBDA_CELLS + 1)[:, None] ** 3
-        values = models.loss + grid * models.size
+        values = models.criterion(grid)
         leading = np.argpartition(values[:-1], self._k - 1, axis=1)[:, : self._k]
         ends = [
             np.take_along_axis(values[end], leading, axis=1).max(axis=1, keepdims=True)
-            - grid[end] * self._sizes
+            - grid[end] * self._space.finite_penalties
             for end in (slice(None, -1), slice(1, None))
         ]
         self._rank_ceiling = np.minimum(self._rank_ceiling, np.max(ends, axis=(0, 1)))

@@ -7,7 +7,7 @@ from the child's estimate, and the branches that the parent's loss had ruled out
 import numpy as np
 
 from jaxaft.selection.fitter import Fits
-from jaxaft.selection.models import PRUNING_MARGIN, Floats
+from jaxaft.selection.models import PRUNING_MARGIN, Floats, join
 from jaxaft.selection.tree import Branches
 
 
@@ -46,7 +46,7 @@ class Lineage:
         # The search is depth first, so later ancestors than any in use are finished with.
         in_use = 1 + max(int(part.parent.max()) for part in (branches, *waiting))
         fitted = branches._replace(bound=np.nan_to_num(fits.bound, nan=-np.inf, neginf=-np.inf))
-        self._ancestors = Branches.join([self._ancestors.take(slice(in_use)), fitted])
+        self._ancestors = join([self._ancestors.take(slice(in_use)), fitted])
         own_bound: Floats = np.full(len(fits.loss), -np.inf)
         return (
             branches._replace(parent=in_use + np.arange(len(own_bound)), bound=own_bound),

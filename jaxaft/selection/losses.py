@@ -1,7 +1,7 @@
 """What `loss=` and `dist=` ask to be fitted, and whether the data allow it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxaft import core
 from jaxaft.core.sampling import Sampling
@@ -16,39 +16,63 @@ from jaxaft.design import (
     messages,
 )
 from jaxaft.regression.moments import check_moment
-from jaxaft.size_bias.entry import check_design
 
-_LOSSES = "likelihood", "least_squares"
+
+class Loss(NamedTuple):
+    title: str
+    formula: str
+
+
+LOSSES = {
+    "likelihood": Loss("accelerated failure time model", "−2 log-likelihood"),
+    "least_squares": Loss("least squares on the log scale", "n log(RSS/n)"),
+    "linear": Loss("linear model", "n log(RSS/n)"),
+}
 
 
 def read_loss(
     loss: str, dist: Any, formula: str | Surv, data: Data, options: Options
-) -> tuple[Design, core.Distribution | None, float | None]:
-    """The design; the distribution of a likelihood; and for least squares, any order of bias."""
-    if loss not in _LOSSES:
-        raise ValueError(f"Unknown loss {loss!r}. {messages.suggestion(str(loss), _LOSSES)}")
-    if loss == "likelihood":
-        distribution, design = find_distribution(dist), build_design(formula, data, options)
-        check_scale(distribution, design.spec)
-        check_moment(distribution, design.spec)
-        return design, distribution, None
-    sampling = options.sampling
+) -> tuple[Design, tuple[core.Distribution, ...], float | None]:
+    """The design; a likelihood's distributions; and for least squares, any order of bias."""
+    if loss not in LOSSES:
+        raise ValueError(f"Unknown loss {loss!r}. {messages.suggestion(str(loss), LOSSES)}")
+    if loss != "likelihood":
+        return _read_least_squares(loss, dist, formula, data, options)
+    dists = tuple(map(find_distribution, dist if isinstance(dist, list | tuple) else [dist]))
+    if len({family.name for family in dists}) < max(len(dists), 1):
+        raise ValueError("dist= takes one distribution, or a list of them with different names.")
+    design = build_design(formula, data, options)
+    for family in dists:
+        check_scale(family, design.spec)
+        check_moment(family, design.spec)
+    return design, dists, None
+
+
+def _read_least_squares(
+    loss: str, dist: Any, formula: str | Surv, data: Data, options: Options
+) -> tuple[Design, tuple[()], float | None]:
+    sampling, is_linear = options.sampling, loss == "linear"
     if dist != "weibull" or options.population is not None:
         raise ValueError(f"loss={loss!r} has no likelihood. Leave out dist= and population=.")
-    if not (sampling is None or isinstance(sampling, Sampling)):
+    if sampling is not None and (is_linear or not isinstance(sampling, Sampling)):
         raise ValueError(
-            "Least squares is valid only if the sampling weight is a power of the time. For a "
-            "weight function, leave out loss=."
+            "Least squares is free of a sampling bias only on the log scale, and only if the "
+            "weight is a power of the time. Use loss='least_squares' then, or leave out loss=."
         )
-    design = build_design(formula, data, replace(options, sampling=None))
+    try:
+        design = build_design(formula, data, replace(options, sampling=None, is_time=not is_linear))
+    except ValueError as error:
+        if "must be positive" in str(error):
+            error.add_note("To model the response as it is, not its logarithm, use loss='linear'.")
+        raise
     if not design.times.exact.all():
         raise ValueError(
             f"The time is censored in {design.frame.where(~design.times.exact)}, and least squares "
             "is not valid under censoring. Leave out loss=; for a prevalent cohort, add "
             "sampling=jaxaft.LengthBiased()."
         )
-    check_design(design, "least_squares")
-    order = None if isinstance(sampling, core.CurrentDuration | None) else sampling.order
-    # Entry times would have the lognormal's solver condition on them.
-    arrays = design.arrays._replace(times=design.times._replace(entry=None))
-    return replace(design, arrays=arrays), None, order
+    if design.spec.scale or design.spec.fixed_scale:
+        raise ValueError(
+            f"loss={loss!r} has one free scale, so it takes neither strata() nor scale=."
+        )
+    return design, (), None if isinstance(sampling, core.CurrentDuration | None) else sampling.order

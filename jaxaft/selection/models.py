@@ -1,17 +1,25 @@
 """Fitted candidates, as arrays."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxaft.selection.candidates import Flags
-
+Flags = NDArray[np.bool_]
 Integers = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
 # Far above the tie tolerance, so that no rounding in a bound can lose a tied model.
 PRUNING_MARGIN = 1e-3
+
+
+def join(parts: list[Any]) -> Any:
+    """Named tuples of arrays, end to end."""
+    return (
+        parts[0]
+        if len(parts) == 1
+        else parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
+    )
 
 
 class Models(NamedTuple):
@@ -21,22 +29,22 @@ class Models(NamedTuple):
     terms: Flags
     size: Integers
     loss: Floats
+    penalty: Floats
 
     @classmethod
-    def none(cls, terms: int) -> Self:
-        nobody = np.zeros(0, np.intp)
-        return cls(nobody, np.zeros((0, terms), bool), nobody, np.zeros(0))
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        # In format 1 the penalty was always the size.
+        return cls(**{"penalty": record["size"].astype(float)} | record)
 
     def take(self, rows: NDArray) -> Self:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return type(self)._make(field.take(rows, axis=0) for field in self)
 
-    def tie_order(self, *before: Integers) -> Integers:
-        """Sorts by any keys given, then by size, then in formula order."""
+    def criterion(self, lambdas: Any) -> Floats:
+        return self.loss + lambdas * self.penalty
+
+    def tie_order(self, *before: NDArray) -> Integers:
+        """Sorts by any keys given, the last first; then by size, then in formula order."""
         lacking = np.packbits(~self.terms, axis=1)
         return np.lexsort((*lacking.T[::-1], self.size, *before))
 
@@ -44,3 +52,43 @@ class Models(NamedTuple):
         differs = np.ones(len(self.loss), bool)
         differs[1:] = (self.terms[1:] != self.terms[:-1]).any(axis=1)
         return differs
+
+    def distinct(self) -> Self:
+        """Each model once, in tie order. Of one that was fitted again, the lower loss stands."""
+        models = self.take(np.argsort(self.loss, kind="stable"))
+        models = models.take(models.tie_order())
+        return models.take(models.differs_from_previous())
+
+
+class Space(NamedTuple):
+    """What a search's results range over."""
+
+    labels: int
+    """How many flags name a model."""
+    penalties: Floats
+    """By size; infinite where no model of that size is a candidate."""
+    candidates: int
+
+    @property
+    def is_a_size(self) -> Flags:
+        return self.penalties < np.inf
+
+    @property
+    def finite_penalties(self) -> Floats:
+        return np.where(self.is_a_size, self.penalties, 0)
+
+    def models(self, replicate: Integers, terms: Flags, size: Integers, loss: Floats) -> Models:
+        """Those of these fits that can be ranked."""
+        models = Models(replicate, terms, size, loss, self.penalties.take(size))
+        ranked = np.isfinite(loss + models.penalty)
+        return models if ranked.all() else models.take(ranked)
+
+    def no_models(self) -> Models:
+        nobody = np.zeros(0, np.intp)
+        return self.models(nobody, np.zeros((0, self.labels), bool), nobody, np.zeros(0))
+
+    def highest_between(self, ceilings: Floats) -> Floats:
+        """From ceilings by size on the last axis, the highest from each size up to each other."""
+        sizes = np.arange(len(self.penalties))
+        counts = self.is_a_size & (sizes >= sizes[:, None])
+        return np.maximum.accumulate(np.where(counts, ceilings[..., None, :], -np.inf), axis=-1)

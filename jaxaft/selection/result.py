@@ -1,273 +1,252 @@
 """The result of `select`."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from numbers import Real
+from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxaft import core, storage
-from jaxaft.design import Design, Specification, records
-from jaxaft.regression import fit_design
-from jaxaft.regression.errors import without_rows
-from jaxaft.selection.candidates import Flags
-from jaxaft.selection.envelopes import Envelopes
-from jaxaft.selection.models import Floats, Models
-from jaxaft.selection.report import report
+from jaxaft.design import Design, Specification, messages, records
+from jaxaft.regression import Bootstrap, fit_design
+from jaxaft.regression.stationarity import stationarity_notes
+from jaxaft.selection import averaging, refits
+from jaxaft.selection.curves import Curves, Model
+from jaxaft.selection.envelopes import monte_carlo_error, sum_by_model
+from jaxaft.selection.losses import LOSSES
+from jaxaft.selection.models import Flags, Floats, Models
+from jaxaft.selection.plan import Plan
+from jaxaft.selection.runner import Runner
 from jaxaft.size_bias import regress_design
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-Model = tuple[str, ...]
-_PLOTTED_PROBABILITY = 0.04
-_PLOTTED_LAMBDAS = 600
-_SAVED = (
-    *("lambda_max", "k_best", "candidates", "fits", "notes"),
-    *("_order", "_is_concave", "_reach", "_kept", "_max_terms", "_seed"),
-)
-_FORMAT_1_LACKS = {"order": None}
+_OMITTED_WEIGHT = 0.005
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
-    """Model selection curves, and their stability if there were resamples. Print it for a report.
+class Selection(Curves):
+    """`Curves`, and what can be fitted from them.
 
-    A model is a tuple of term names in formula order; `()` is the intercept alone.
+    Where several distributions compete, a model ends with one more name, such as "dist=Weibull".
 
     Attributes
     ----------
-    dist : Distribution or None
-        None under least squares.
-    lambda_max : float
-    k_best : int
-    candidates : int
-        How many models the search covered.
     fits : int
-        How many it had to fit or bound, over the data and all resamples.
-    notes : tuple of str
-        How the data were read, and any aliased columns or levels without events.
+        How many models the search had to fit or bound, over the data and all resamples.
     """
 
-    dist: core.Distribution | None
-    lambda_max: float
-    k_best: int
-    candidates: int
     fits: int
-    notes: tuple[str, ...]
-    _spec: Specification
-    _design: Design | None
-    _order: float | None
     _is_concave: bool
-    _reach: float
-    _kept: Flags
-    _max_terms: int | None
-    _seed: int | None
-    _leaders: Models
-    _original: Envelopes
-    _resampled: Envelopes | None
+    _plan: Plan
+
+    _maker = "select"
+    _resampling = "a count such as bootstrap=1000"
 
     @property
-    def terms(self) -> Model:
-        """All the terms of the formula."""
-        return tuple(term.name for term in self._spec.terms)
-
-    @property
-    def n(self) -> float:
-        """The rows used, or the sum of their frequency weights."""
-        return self._spec.n
-
-    @property
-    def model(self) -> Model:
-        """The model with the longest cathetus."""
-        return self._chosen(self._original.winners(self.lambda_max))
-
-    def model_at(self, lam: float) -> Model:
-        """The best model at one λ: 2 for AIC, and `math.log(sel.n)` for BIC."""
-        return self._chosen(self._original.leading(self._covered(lam).item()))
-
-    @property
-    def envelope(self) -> pd.DataFrame:
-        """The models that rank first, by rising λ, with the interval on which each does."""
-        models, start, stop = self._original.segments
-        frame = self._frame(models).assign(
-            lambda_from=start,
-            lambda_to=np.minimum(stop, self.lambda_max),
-            cathetus=self._original.catheti(self.lambda_max),
-        )
-        return frame[start < self.lambda_max]
-
-    def ranking(self, lam: float) -> pd.DataFrame:
-        """The `k_best` best models at one λ, indexed by rank: terms, size, loss and criterion."""
-        lambdas, frame = self._covered(lam).reshape(1), self._frame(self._leaders)
-        frame["criterion"] = frame["loss"] + lambdas[0] * frame["size"]
-        ranks = pd.Index(self._ranks(lambdas)[0], name="rank")
-        return frame.set_axis(ranks).sort_index().head(self.k_best)
-
-    @property
-    def best_by_size(self) -> pd.DataFrame:
-        """The model of least loss at each size: terms, size and loss."""
-        frame = self._frame(self._leaders)
-        least = frame.groupby("size")["loss"].transform("min")
-        best = frame[frame["loss"] <= least + core.TIE_TOLERANCE].drop_duplicates("size")
-        return best.reset_index(drop=True)
-
-    def model_probabilities(self, lam: float | None = None) -> pd.DataFrame:
-        """How often each model ranks first in the resamples, most probable first.
-
-        With `lam` this is π*(λ; α). Without, it is π*(α), the average over [0, lambda_max].
-        """
-        resampled = self._stability()
-        if lam is None:
-            shares = resampled.catheti(self.lambda_max) / self.lambda_max
-        else:
-            shares = resampled.leading(self._covered(lam).item()).astype(float)
-        models, probability = resampled.totals(shares)
-        return pd.DataFrame({"terms": self._names(models), "probability": probability})
-
-    def inclusion(self, lambdas: ArrayLike) -> pd.DataFrame:
-        """The share of resamples whose best model holds each term, with a row per λ."""
-        resampled, at = self._stability(), self._covered(lambdas).reshape(-1)
-        shares = resampled.shares(resampled.segments.models.terms, at)
-        return pd.DataFrame(shares, pd.Index(at, name="lambda"), list(self.terms))
+    def dist(self) -> core.Distribution | None:
+        """That of the chosen model; None under least squares."""
+        return self._plan.families[self._plan.split(self._flags(self.model))[1].item()]
 
     def refit(self, model: Model | list[str] | None = None) -> Any:
         """Fit the chosen model, or another such as `sel.model_at(2.0)`, on the same rows.
 
-        The result is a `Fit`, or under least squares a `SizeBiasedFit`. Its intervals ignore the
-        selection, and its summary says so.
+        The result is a `Fit`; under least squares a `SizeBiasedFit`; and for a linear model an
+        `Average` of one. Its intervals ignore the selection, and its summary says so.
         """
-        names = self.model if model is None else [model] if isinstance(model, str) else model
-        design = (self._design or without_rows()).subset(
-            {self._spec.find_term(name) for name in names}
-        )
-        if self.dist is None:
-            return regress_design(design, order=self._order, selected=True)
-        return fit_design(design, self.dist, selected=True)
+        plan, flags = self._plan, self._flags(self.model if model is None else model)
+        terms = len(plan.spec.terms)
+        design = plan.rows.subset(set(np.flatnonzero(flags[0, :terms]).tolist()))
+        if plan.loss == "linear":
+            return self._average(flags, np.ones(1), "")
+        if not plan.dists:
+            return regress_design(design, order=plan.order, selected=True)
+        dist = plan.dists[flags[0, terms:].argmax()] if flags[0, terms:].any() else self.dist
+        assert dist is not None
+        return fit_design(design, dist, selected=True)
 
-    def plot(self, kind: str = "curves", *, ax: "Axes | None" = None) -> "Figure":
-        """Draw a figure of four panels, or a single panel.
+    def models_within(self, distance: float, lam: float | str = 2.0) -> pd.DataFrame:
+        """Every model whose criterion at λ is within `distance` of the best, from a new search.
+
+        The frame is indexed by rank: terms, size, loss, criterion, its excess over the best
+        (delta), and a weight in proportion to exp(−delta/2), which sums to 1 over these models.
+        """
+        at = self._one_lambda(lam)
+        frame = self._ranked(self._near(distance, at), at)
+        frame["delta"] = (frame["criterion"] - frame["criterion"].iloc[0]).clip(lower=0)
+        weights = np.exp(-frame["delta"] / 2)
+        return frame.assign(weight=weights / weights.sum())
+
+    @cached_property
+    def size_probabilities(self) -> pd.DataFrame:
+        """How often each model is the best of its size in the resamples, from a new search.
+
+        By size and then most probable first: size, terms, probability and mc_error. The shares are
+        of the resamples that have a candidate of that size.
+        """
+        with Runner.start(self._plan, self._stability().replicates, None) as runner:
+            best = runner.best_of_each_size()
+        models, wins, _ = sum_by_model(best, np.ones(len(best.loss)))
+        contests = np.bincount(best.size)[models.size]
+        frame = pd.DataFrame({"size": models.size, "terms": self._names(models.terms)}).assign(
+            probability=wins / contests, mc_error=monte_carlo_error(wins / contests, contests)
+        )
+        return frame.iloc[np.lexsort((-wins, models.size))].reset_index(drop=True)
+
+    def coefficients(self, lam: float | str | None = None) -> Bootstrap:
+        """Each resample's own choice, fitted to that resample. A term that it drops has 0.
+
+        The spread then includes that of the selection. The choice is the longest cathetus, or the
+        best model at `lam`.
+        """
+        resampled, at = self._stability(), None if lam is None else self._one_lambda(lam)
+        chosen = resampled.segments.models.take(resampled.chosen(at, self.lambda_max))
+        return refits.coefficient_draws(self._plan, chosen)
+
+    def average(
+        self, by: float | str = "stability", *, distance: float | None = None
+    ) -> averaging.Average:
+        """Average the coefficients and predictions of the models, each fitted to the data.
 
         Parameters
         ----------
-        kind : str
-            "curves", whose panels are "criterion", "ranks", "k_ranks" and "envelope"; or
-            "stability", whose panels are "catheti", "probabilities", "loss" and "inclusion".
-        ax : Axes, optional
-            Where to draw a single panel.
+        by : "stability", a criterion's name, or λ
+            The weights are π*(α), or in proportion to exp(−criterion/2).
+        distance : float, optional
+            Leaves out the models whose criterion is further than this from the best. By default
+            those left out hold under 1% of the weight, which with many terms takes a long search.
         """
-        from jaxaft import plots
+        if by == "stability":
+            flags, weights, _ = self._stability().totals(self._lengths(None))
+            return self._average(flags, weights, "how often each is the best, π*(α)")
+        at, enough = self._one_lambda(by), 2 * math.log(self.candidates / _OMITTED_WEIGHT)
+        models = self._near(enough if distance is None else distance, at)
+        models = models.take(np.argsort(models.criterion(at), kind="stable"))
+        weights = np.exp((models.criterion(at).min() - models.criterion(at)) / 2)
+        tail = np.cumsum(weights[::-1])[::-1] / weights.sum()
+        kept = (tail > _OMITTED_WEIGHT) | (distance is not None)
+        return self._average(models.terms[kept], weights[kept], f"their criterion at λ = {at:.3g}")
 
-        lambdas = np.linspace(0, self.lambda_max, _PLOTTED_LAMBDAS)
-        resampled = plots.needs_resamples(kind)
-        title, probabilities = self._probability_curves(lambdas) if resampled else ("", {})
-        criterion = self._leaders.loss + lambdas[:, None] * self._leaders.size
-        scene = plots.Scene(
-            lambdas=lambdas,
-            loss_name=self._loss_name,
-            models=self._frame(self._leaders),
-            ranks=self._ranks(lambdas),
-            k_rank_curves=np.sort(criterion)[:, : self.k_best],
-            envelope=self.envelope,
-            choices={"curve": self.model}
-            | {rule: self.model_at(lam) for rule, lam in self._criteria.items()},
-            criteria=self._criteria,
-            probabilities=probabilities,
-            probabilities_title=title,
-            inclusion=self.inclusion(lambdas) if resampled else None,
-        )
-        return plots.draw(scene, kind, ax)
+    def out_of_bag(self, lambdas: ArrayLike | None = None) -> pd.DataFrame:
+        """How well each resample's choice at λ predicts the rows that the resample left out.
+
+        A row per λ, of 101 by default. `loglik` is the mean over resamples of the log-likelihood
+        per left-out unit, with its `mc_error` and `median`. `shortfall` is how far it lies below
+        the highest, and `shortfall_error` is the error of that difference.
+        """
+        at = np.linspace(0, self.lambda_max, 101) if lambdas is None else self._covered(lambdas)
+        leaders = self._stability().leaders(at.reshape(-1))
+        scores = pd.DataFrame(self._held_out[leaders], pd.Index(at.reshape(-1), name="lambda"))
+        gaps = scores.iloc[np.argmax(scores.mean(axis=1))] - scores
+        columns = {
+            "loglik": scores.mean(axis=1),
+            "mc_error": scores.sem(axis=1),
+            "median": scores.median(axis=1),
+            "shortfall": gaps.mean(axis=1),
+            "shortfall_error": gaps.sem(axis=1),
+        }
+        return pd.DataFrame(columns)
 
     def save(self, path: storage.PathLike, *, rows: bool = True) -> None:
         """Write a file that `jaxaft.load` opens.
 
-        The file holds the rows that were used, for `refit`. To share a selection without its
-        data, pass `rows=False`: all else still works.
+        The file holds the rows that were used, for all that refits or searches again. To share a
+        selection without its data, pass `rows=False`.
         """
-        own = {name.removeprefix("_"): getattr(self, name) for name in _SAVED} | {
-            "leaders": self._leaders._asdict(),
-            "original": self._original.as_record(),
-            "resampled": self._resampled and self._resampled.as_record(),
-        }
-        common = records.write_common(self.dist, self._spec, self._design if rows else None)
+        plan = self._plan
+        own = self._as_record() | plan.as_record(rows=rows)
+        own |= {"fits": self.fits, "is_concave": self._is_concave}
+        common = records.write_common(plan.dists, plan.spec, plan.design if rows else None)
         storage.write(path, "selection", common | {"selection": own})
 
     @classmethod
-    def _from_record(
+    def _from_saved(
         cls,
         record: records.Record,
-        dist: core.Distribution | None,
+        dists: tuple[core.Distribution, ...],
         spec: Specification,
         design: Design | None,
     ) -> Self:
-        record = _FORMAT_1_LACKS | record
-        return cls(
-            dist=dist,
-            _spec=spec,
-            _design=design,
-            _leaders=Models(**record["leaders"]),
-            _original=Envelopes.from_record(record["original"]),
-            _resampled=record["resampled"] and Envelopes.from_record(record["resampled"]),
-            **{name: record[name.removeprefix("_")] for name in _SAVED},
+        format_1_lacks = {
+            "terms": tuple(term.name for term in spec.terms),
+            "n": spec.n,
+            "criteria": {"AIC": 2.0, "BIC": math.log(spec.n)},
+            "loss_name": LOSSES["likelihood"].formula,
+            "penalty_name": "size",
+            "noise": None,
+            "replicates": len(record["resampled"]["unbounded"]) if record["resampled"] else 0,
+        }
+        record = format_1_lacks | record
+        plan = Plan.from_record(record, dists, spec, design)
+        return cls._from_record(
+            record, fits=record["fits"], _is_concave=record["is_concave"], _plan=plan
         )
 
-    def __repr__(self) -> str:
-        return report(self)
+    @cached_property
+    def _held_out(self) -> Floats:
+        return refits.held_out_logliks(self._plan, self._stability().segments.models)
 
-    @property
-    def _loss_name(self) -> str:
-        return "−2 log-likelihood" if self.dist else "n log(RSS/n)"
+    def _out_of_bag_curve(self, lambdas: Floats) -> pd.DataFrame:
+        return self.out_of_bag(lambdas)
 
-    @property
-    def _criteria(self) -> dict[str, float]:
-        return {"AIC": 2.0, "BIC": math.log(self.n)}
+    def _flags(self, model: Model | list[str] | str) -> Flags:
+        """As one row."""
+        flags = np.zeros((1, len(self.terms)), bool)
+        for name in [model] if isinstance(model, str) else model:
+            is_known = name in self.terms
+            flags[0, self.terms.index(name) if is_known else self._plan.spec.find_term(name)] = True
+        return flags
 
-    def _names(self, models: Flags) -> list[Model]:
-        terms = self.terms
-        return [tuple(compress(terms, model)) for model in models.tolist()]
+    def _near(self, distance: float, lam: float) -> Models:
+        if not (isinstance(distance, Real) and float(distance) >= 0):
+            raise ValueError(f"The distance is 0 or more, such as 2 or 10, not {distance!r}.")
+        with Runner.start(self._plan, 1, None) as runner:
+            return runner.near(lam, float(distance))
 
-    def _chosen(self, segment: Flags) -> Model:
-        return self._names(self._original.segments.models.terms[segment])[0]
+    def _average(self, flags: Flags, weights: Floats, rule: str) -> averaging.Average:
+        return averaging.average(self._plan, flags, self._names(flags), weights, rule)
 
-    def _frame(self, models: Models) -> pd.DataFrame:
-        terms = self._names(models.terms)
-        return pd.DataFrame({"terms": terms, "size": models.size, "loss": models.loss})
+    def _heading(self) -> Iterator[str]:
+        plan, spec = self._plan, self._plan.spec
+        names = messages.join([dist.name for dist in plan.dists])
+        kind = f"{names} {LOSSES[plan.loss].title}".strip() + "s" * (len(plan.dists) > 1)
+        yield f"Model selection: {kind}"
+        yield spec.title
+        counts = [
+            spec.sample_size(with_events=bool(plan.dists)),
+            messages.count(len(spec.terms), "term"),
+            messages.count(self.candidates, "candidate model"),
+        ]
+        if self._resampled:
+            source = "your weights" if plan.seed is None else f"seed {plan.seed}"
+            source += f", {plan.scheme.description}" * (not plan.scheme.is_plain)
+            counts.append(f"{messages.count(self._resampled.replicates, 'resample')} ({source})")
+        yield ", ".join(counts)
+        yield from spec.sampling_lines
 
-    def _ranks(self, lambdas: Floats) -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.asarray(core.ranks(self._leaders.loss, self._leaders.size, lambdas))
-
-    def _probability_curves(self, lambdas: Floats) -> tuple[str, dict[Model, Floats]]:
-        resampled = self._stability()
-        models, probability = resampled.totals(resampled.catheti(self.lambda_max) / self.lambda_max)
-        count = int(np.count_nonzero(probability > _PLOTTED_PROBABILITY))
-        title = f"Models with π*(α) above {_PLOTTED_PROBABILITY:.0%}"
-        if count == 0:
-            count, title = 5, f"Top models (no π*(α) is above {_PLOTTED_PROBABILITY:.0%})"
-        is_model = (resampled.segments.models.terms[:, None] == models[:count]).all(axis=2)
-        shares = resampled.shares(is_model, lambdas).T
-        return title, dict(zip(self._names(models[:count]), shares, strict=True))
-
-    def _covered(self, lambdas: ArrayLike) -> Floats:
-        values = np.asarray(lambdas, float)
-        if (outside := ~((values >= 0) & (values <= self._reach * (1 + 1e-12)))).any():
-            raise ValueError(
-                f"λ = {values[outside][0]:g} is outside the range that the search covered, 0 to "
-                f"{self._reach:g}. To go higher, run select with a larger lambda_max=."
-            )
-        return values
-
-    def _stability(self) -> Envelopes:
+    def _notes(self) -> Iterator[str]:
+        plan = self._plan
+        kept, max_terms, groups = plan.rules.kept, plan.rules.max_terms, plan.rules.groups
+        yield from self.notes
+        yield from stationarity_notes(plan.design, plan.spec.sampling == "length_biased")
+        if kept.any():
+            yield f"Every candidate holds {messages.join(list(compress(self.terms, kept)))}."
+        if groups is not None:
+            for members in groups == np.flatnonzero(np.bincount(groups) > 1)[:, None]:
+                yield f"{messages.join(list(compress(self.terms, members)))} enter together."
+        if max_terms is not None:
+            yield f"No candidate has more than {messages.count(max_terms, 'term')}."
+        if len(plan.dists) > 1:
+            yield "A model's size counts its distribution's scale and shape too."
+        if self.criteria.get("BIC", 0) not in (0, math.log(self.n)):
+            yield "BIC counts the events, not the rows."
+        if not self._is_concave:
+            yield "This likelihood can have several maxima, so the result rests on local maxima."
+        if plan.spec.clusters:
+            yield "The losses treat the rows as independent. The bootstrap draws whole clusters."
         if self._resampled is None:
-            raise ValueError("This needs resamples. Run select with, say, bootstrap=1000.")
-        if not self._resampled.usable:
-            raise ValueError(
-                f"None of the {self._resampled.replicates:,} resamples has a model with a finite "
-                "estimate, so there are no probabilities. They hold too few events."
-            )
-        return self._resampled
+            yield "To see how stable these choices are, run select with bootstrap=1000."

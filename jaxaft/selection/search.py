@@ -9,15 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 
 from jaxaft import batching
 from jaxaft.core import Status
-from jaxaft.selection.candidates import Flags
-from jaxaft.selection.fitter import Fits, Fitter
-from jaxaft.selection.frontier import Frontier, Segments
+from jaxaft.selection.fitter import Fits, Fitter, Table
+from jaxaft.selection.frontier import Frontier
 from jaxaft.selection.lineage import Lineage
-from jaxaft.selection.models import Floats, Integers, Models
+from jaxaft.selection.models import Flags, Floats, Integers, join
 from jaxaft.selection.tree import Branches, Tree
 
 _ROUND_BYTES = 2**24
@@ -25,34 +23,56 @@ _ROUND_BYTES = 2**24
 _MANY_CANDIDATES = 128
 
 
-class Outcome(NamedTuple):
-    """A group's envelopes, and by replicate and `Status` how many candidates' fits ended so."""
+class BudgetError(ValueError):
+    """A search was stopped, since it needed more fits than its budget. It has no result."""
 
-    segments: Segments
+
+class Outcome(NamedTuple):
     endings: Integers
+    """By replicate and `Status`, how many candidates' fits ended so."""
+    fits: int
+
+
+class _Group(NamedTuple):
+    table: Table
+    frontier: Frontier
+    spent: Integers
+    """By replicate, the models that have been fitted or bounded."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """What all the groups of one selection share."""
+    """What all the groups of one selection share, for one distribution."""
 
     tree: Tree
     fitter: Fitter
+    family: Flags
+    """What follows the terms in a model's flags."""
     prune: bool
+    budget: int | None
     group_size: int
     progress: batching.Progress
 
-    def run(self, weights: Floats, frontier: Frontier) -> batching.Job[Outcome]:
+    def run(
+        self, weights: Floats, noise: Floats | None, frontier: Frontier
+    ) -> batching.Job[Outcome]:
         """Search the replicates whose weights are the rows of `weights`."""
         count, candidates = len(weights), self.tree.candidates
-        table = self.fitter.place(weights, self.group_size)
-        events = self.fitter.events(weights)
+        table = self.fitter.place(weights, noise, self.group_size)
+        group, events = (
+            _Group(table, frontier, np.zeros(count, np.intp)),
+            self.fitter.events(weights),
+        )
         roots = self.tree.roots(np.flatnonzero(events), self.fitter.cold_start)
         # From the same cold starts, a refit would gain nothing but a check on the bounds.
         is_final = self.fitter.is_concave or not (self.prune or self.fitter.starts_warm)
-        lineage = None if is_final else Lineage(roots, reopens=self.prune)
+        lineage = (
+            None
+            if is_final or candidates.listed is not None
+            else Lineage(roots, reopens=self.prune)
+        )
         if self._is_large:
-            yield from self._seed(table, roots, frontier)
+            yield from self._seed(group, roots)
 
         admits = frontier.admits if self.prune else _admits_all
         endings = np.zeros((count, len(Status)), np.intp)
@@ -69,10 +89,12 @@ class Search:
             if len(alive):
                 is_candidate = self._is_candidate(branches)
                 # A model past max_terms serves only as a bound, and a saturated one gives none.
-                wanted = is_candidate | (self.prune & (sizes < events[branches.replicate]))
+                wanted = is_candidate | (
+                    self.prune & (sizes - candidates.base + 1 < events[branches.replicate])
+                )
                 screens = self._is_large and self.fitter.can_screen
                 settle = self._screen_then_fit if screens else self._fit
-                fits = yield from settle(table, branches, wanted, frontier)
+                fits = yield from settle(group, branches, wanted)
                 odd = is_candidate & (np.isnan(fits.bound) | (fits.status == Status.SHAPE_AT_LIMIT))
                 np.add.at(endings, (branches.replicate[odd], fits.status[odd]), 1)
                 if lineage:
@@ -86,7 +108,7 @@ class Search:
                 is_open[waiting.replicate] = True
             self.progress.advance(data_sets=unfinished - int(is_open.sum()))
             unfinished = int(is_open.sum())
-        return Outcome(frontier.segments(), endings)
+        return Outcome(endings, int(group.spent.sum()))
 
     @cached_property
     def _round_size(self) -> int:
@@ -98,21 +120,19 @@ class Search:
         return self.prune and self.tree.candidates.count >= _MANY_CANDIDATES
 
     def _screen_then_fit(
-        self, table: Array, branches: Branches, wanted: Flags, frontier: Frontier
+        self, group: _Group, branches: Branches, wanted: Flags
     ) -> batching.Job[Fits]:
         """Most models are of use only as bounds, and one Newton step usually proves enough."""
         replicate, sizes = branches.replicate, self.tree.candidates.size(branches.terms)
-        fits = yield from self.fitter.screen(table, replicate, branches.terms, branches.start)
-        contends = self._is_candidate(branches) & frontier.admits(
+        fits = yield from self.fitter.screen(group.table, replicate, branches.terms, branches.start)
+        contends = self._is_candidate(branches) & group.frontier.admits(
             replicate, fits.bound, sizes, sizes
         )
         unsettled = wanted & (np.isnan(fits.bound) | contends)
-        self.progress.advance(fits=int((wanted & ~unsettled).sum()))
+        self._spend(group, replicate[wanted & ~unsettled])
         if unsettled.any():
             rest = branches._replace(start=fits.theta).take(np.flatnonzero(unsettled))
-            fits.overwrite(
-                unsettled, (yield from self._fit(table, rest, wanted[unsettled], frontier))
-            )
+            fits.overwrite(unsettled, (yield from self._fit(group, rest, wanted[unsettled])))
         return fits
 
     def _is_candidate(self, branches: Branches) -> Flags:
@@ -121,28 +141,37 @@ class Search:
             return np.ones(len(branches.terms), bool)
         return branches.terms.sum(axis=1) <= candidates.max_terms
 
-    def _seed(self, table: Array, branches: Branches, frontier: Frontier) -> batching.Job[None]:
+    def _seed(self, group: _Group, branches: Branches) -> batching.Job[None]:
         """Backward elimination, which puts a good model of most sizes on the frontier."""
         while len(branches.bound):
-            fits = yield from self._fit(
-                table, branches, np.ones(len(branches.bound), bool), frontier
-            )
+            fits = yield from self._fit(group, branches, np.ones(len(branches.bound), bool))
             branches = self.tree.drop_weakest(branches, fits)
 
-    def _fit(
-        self, table: Array, branches: Branches, wanted: Flags, frontier: Frontier
-    ) -> batching.Job[Fits]:
+    def _fit(self, group: _Group, branches: Branches, wanted: Flags) -> batching.Job[Fits]:
         """Fit the wanted branches' largest models, and offer the candidates to the frontier."""
         warm = np.isfinite(branches.strain)
         fits = yield from self.fitter.fit(
-            table, branches.replicate, branches.terms, branches.start, warm, wanted
+            group.table, branches.replicate, branches.terms, branches.start, warm, wanted
         )
-        sizes = self.tree.candidates.size(branches.terms)
-        models = Models(branches.replicate, branches.terms, sizes, fits.loss)
-        ranked = self._is_candidate(branches) & ~np.isnan(fits.loss)
-        frontier.add(models if ranked.all() else models.take(ranked))
-        self.progress.advance(fits=int(wanted.sum()))
+        candidates = self.tree.candidates
+        flags = branches.terms.take(candidates.unit_of_term, axis=1)
+        if len(self.family):
+            flags = np.hstack([flags, np.broadcast_to(self.family, (len(flags), len(self.family)))])
+        loss = np.where(self._is_candidate(branches), fits.loss, np.nan)
+        sizes, frontier = candidates.size(branches.terms), group.frontier
+        frontier.add(frontier.space.models(branches.replicate, flags, sizes, loss))
+        self._spend(group, branches.replicate[wanted])
         return fits
+
+    def _spend(self, group: _Group, replicates: Integers) -> None:
+        group.spent[:] += np.bincount(replicates, minlength=len(group.spent))
+        self.progress.advance(fits=len(replicates))
+        if self.prune and self.budget is not None and group.spent.max() > self.budget:
+            raise BudgetError(
+                f"The search passed its budget of {self.budget:,} fits for one data set, and was "
+                f"stopped with no result: too many of the {self.tree.candidates.count:,} models "
+                "fit about equally well. Narrow them with keep= or max_terms=, or raise budget=."
+            )
 
 
 def _admits_all(replicate: Integers, bound: Floats, smallest: Integers, largest: Integers) -> Flags:
@@ -159,4 +188,4 @@ def _pop(stack: list[Branches], count: int) -> Branches:
             top = top.take(slice(-count, None))
         parts.append(top)
         count -= len(top.bound)
-    return Branches.join(parts)
+    return join(parts)

@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxaft.selection.candidates import Candidates, Flags
+from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.fitter import Fits
-from jaxaft.selection.models import Floats, Integers
+from jaxaft.selection.models import Flags, Floats, Integers
 
 Admits = Callable[[Integers, Floats, Integers, Integers], Flags]
 """Whether a replicate could use a model with at least this loss and a size between two others."""
@@ -34,12 +34,6 @@ class Branches(NamedTuple):
     """Grows with the Newton steps that the fit will need; infinite if `start` is not to be used."""
     parent: Integers
     """The parent's place in a `Lineage`, or −1."""
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Integers | slice) -> Self:
         if isinstance(rows, slice):
@@ -68,14 +62,18 @@ class Tree:
         ]
 
     def roots(self, replicates: Integers, start: Floats) -> Branches:
-        candidates, count = self.candidates, len(replicates)
-        terms = np.ones((count, len(candidates.widths)), bool)
+        """The full model; or if the candidates are listed, each of them with nothing to drop."""
+        candidates, listed = self.candidates, self.candidates.listed
+        terms = np.ones((1, len(candidates.widths)), bool) if listed is None else listed
+        free = terms & ~candidates.kept & (listed is None)
+        terms, free = (np.tile(flags, (len(replicates), 1)) for flags in (terms, free))
+        count = len(terms)
         return self._skip_to_limit(
             Branches(
-                replicates,
+                np.repeat(replicates, 1 if listed is None else len(listed)),
                 terms,
-                terms & ~candidates.kept,
-                np.full(count, candidates.size(candidates.kept)),
+                free,
+                candidates.size(terms & ~free),
                 np.full(count, -np.inf),
                 np.tile(start, (count, 1)),
                 np.full(count, np.inf),

@@ -195,14 +195,14 @@ class SizeBiasedFit:
         """Write a file that `jaxaft.load` opens. With `rows=False`, only means are predicted."""
         own = {name.removeprefix("_"): getattr(self, name) for name in _SAVED}
         own["population"] = self._population and self._population._asdict()
-        common = records.write_common(None, self._spec, self._design if rows else None)
+        common = records.write_common([], self._spec, self._design if rows else None)
         storage.write(path, "size_biased_fit", common | {"size_biased_fit": own})
 
     @classmethod
-    def _from_record(
+    def _from_saved(
         cls,
         record: records.Record,
-        dist: core.Distribution | None,
+        dists: tuple[core.Distribution, ...],
         spec: Specification,
         design: Design | None,
     ) -> Self:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxaft
 from jaxaft import batching
-from jaxaft.selection import entry
+from jaxaft.selection import runner
 from jaxaft.selection.fitter import Fitter
 from tests.samples import cohort, frame, inspected, resamples
 from tests.selection import brute_force
@@ -167,7 +167,7 @@ def check_leaders(sel, models, sizes, loss):
 def test_tile_and_group_sizes_change_nothing(monkeypatch):
     expected = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
     monkeypatch.setattr(batching, "choose_layout", lambda size: batching.Layout(3, 6))
-    monkeypatch.setattr(entry, "_group_size", lambda *_: 7)
+    monkeypatch.setattr(runner, "_GROUP_BYTES", 2**15)
     actual = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
     assert actual["terms"].tolist() == expected["terms"].tolist()
     assert_allclose(actual["probability"], expected["probability"], atol=1e-8)

@@ -1,0 +1,153 @@
+"""A checked request for a selection: all that it takes to search, now or after a save."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from jaxaft import core
+from jaxaft.design import Design, Specification, Times, records
+from jaxaft.design.resamples import Resamples
+from jaxaft.design.schemes import CASES, Scheme
+from jaxaft.regression.errors import without_rows
+from jaxaft.selection.candidates import Candidates, Rules
+from jaxaft.selection.models import Flags, Floats, Integers, Space
+from jaxaft.selection.penalties import Penalty
+
+BUDGET = 10**7
+NOISE = "(noise)"
+_SAVED = "loss", "order", "penalties", "search", "budget", "seed", "replicates"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A model's flags stand for its terms and then, if there are several, for its distribution."""
+
+    spec: Specification
+    design: Design | None
+    dists: tuple[core.Distribution, ...]
+    """Empty under least squares."""
+    rules: Rules
+    loss: str = "likelihood"
+    order: float | None = None
+    """Of the size bias, for a least-squares refit."""
+    penalties: Floats | None = None
+    """By size, if not the size itself."""
+    search: str = "auto"
+    budget: int | None = BUDGET
+    replicates: int = 0
+    seed: int | None = None
+    """None if the resamples are the user's own."""
+    scheme: Scheme = CASES
+    own_weights: np.ndarray | None = None
+    _candidates: dict[bool, list[Candidates]] = field(default_factory=dict)
+    """Counting them can take longer than a small search."""
+
+    @property
+    def rows(self) -> Design:
+        return self.design or without_rows()
+
+    @property
+    def families(self) -> tuple[core.Distribution | None, ...]:
+        """What each search fits by; None is least squares."""
+        return self.dists or (None,)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        dists = [f"dist={dist.name}" for dist in self.dists] * (len(self.dists) > 1)
+        return *(term.name for term in self.spec.terms), *dists
+
+    @cached_property
+    def fitted(self) -> Design:
+        """The rows as the solver takes them."""
+        design = self.rows
+        if self.dists:
+            return design
+        arrays, time = design.arrays, design.times.lower
+        if self.loss == "linear":
+            # With times of 1, the solver's response is minus the offset.
+            offset = 0 if arrays.covariates.offset is None else arrays.covariates.offset
+            arrays, time = arrays.with_covariates(offset=offset - time), np.ones(len(time))
+        return replace(design, arrays=arrays._replace(times=Times(time, design.times.exact)))
+
+    @property
+    def resamples(self) -> Resamples:
+        design = self.rows
+        if self.seed is None and self.own_weights is None:
+            raise ValueError(
+                "This needs the resamples' weights, which a file of format 1 does not hold. "
+                "Run select again."
+            )
+        return Resamples(design, self.replicates, self.seed or 0, self.own_weights, self.scheme)
+
+    def parameters(self, dist: core.Distribution | None) -> int:
+        """How many a model has beside its location's."""
+        if dist is None:
+            return 1
+        scales = len(self.spec.scale.columns) if self.spec.scale else 1
+        return scales * (not (dist.fixed_scale or self.spec.fixed_scale)) + bool(dist.shape_limit)
+
+    def prunes(self, dist: core.Distribution | None) -> bool:
+        by_default = not (dist and dist.shape_limit)
+        is_chosen = self.search == "pruned" or (self.search == "auto" and by_default)
+        return is_chosen and self.rules.listed is None
+
+    def candidates(self, *, noise: bool = False) -> list[Candidates]:
+        """By family. Where distributions compete, a size counts their parameters too."""
+        if noise not in self._candidates:
+            bases = [1 + self.parameters(dist) * (len(self.dists) > 1) for dist in self.families]
+            self._candidates[noise] = [
+                Candidates.of(self.spec, self.rules, base=base, noise=noise) for base in bases
+            ]
+        return self._candidates[noise]
+
+    def space(self, *, noise: bool = False) -> Space:
+        candidates = self.candidates(noise=noise)
+        sizes = np.concatenate([family.sizes for family in candidates])
+        penalties = np.full(1 + max(family.full_size for family in candidates), np.inf)
+        penalties[sizes] = sizes if self.penalties is None else self.penalties[sizes]
+        return Space(len(self.labels) + noise, penalties, sum(c.count for c in candidates))
+
+    def with_penalty(self, rule: Penalty, *, noise: bool) -> Self:
+        """The rule is asked only about the sizes that some model has."""
+        families = self.candidates() + (self.candidates(noise=True) if noise else [])
+        sizes = np.unique(np.concatenate([family.sizes for family in families]))
+        penalties = np.full(1 + sizes[-1], np.inf)
+        penalties[sizes] = rule.values(sizes, self.spec.n)
+        return replace(self, penalties=penalties)
+
+    def split(self, flags: Flags) -> tuple[Flags, Integers]:
+        """Models' masks over the columns, and the places of their families."""
+        terms, widths = len(self.spec.terms), [len(term.columns) for term in self.spec.terms]
+        masks = np.pad(
+            np.repeat(flags[:, :terms], widths, axis=1), [(0, 0), (1, 0)], constant_values=True
+        )
+        several = len(self.dists) > 1
+        return masks, flags[:, terms:].argmax(axis=1) if several else np.zeros(len(flags), np.intp)
+
+    def as_record(self, *, rows: bool) -> records.Record:
+        record = {name: getattr(self, name) for name in _SAVED} | records.as_record(self.rules)
+        scheme = self.scheme if rows else replace(self.scheme, strata=None)
+        return record | {
+            "scheme": records.as_record(scheme),
+            "own_weights": self.own_weights if rows else None,
+        }
+
+    @classmethod
+    def from_record(
+        cls,
+        record: records.Record,
+        dists: tuple[core.Distribution, ...],
+        spec: Specification,
+        design: Design | None,
+    ) -> Self:
+        """What format 1 lacks takes its default."""
+        own: dict[str, Any] = {name: record[name] for name in _SAVED if name in record}
+        rules = Rules(
+            record["kept"], record["max_terms"], record.get("groups"), record.get("listed")
+        )
+        scheme = Scheme(**record.get("scheme", {}))
+        return cls(
+            spec, design, dists, rules, scheme=scheme, own_weights=record.get("own_weights"), **own
+        )

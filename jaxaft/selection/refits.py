@@ -1,0 +1,153 @@
+"""Fits chosen models again in batches, for their coefficients and their held-out likelihood."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxaft import batching, core
+from jaxaft.core.estimate import estimate
+from jaxaft.core.kernel import expand
+from jaxaft.core.newton import MAX_ITERATIONS
+from jaxaft.core.problem import Problem
+from jaxaft.design import messages
+from jaxaft.regression import Bootstrap, FitWarning
+from jaxaft.regression.tiles import prepare_tiles
+from jaxaft.selection.models import Flags, Floats, Integers, Models, join
+from jaxaft.selection.plan import Plan
+
+_GROUP_BYTES = 2**24
+
+
+class Refits(NamedTuple):
+    """A row per model. Where the fit failed, its numbers are NaN."""
+
+    coef: Any
+    log_scale: Any
+    """With a column even if σ is one number."""
+    shape: Any
+    variance: Any
+    """Of the coefficients."""
+    aliased: Any
+    diverging: Any
+    held_out: Any
+
+
+@dataclass(frozen=True)
+class _Refit:
+    dist: core.Distribution
+
+    def __call__(self, shared: tuple[Problem, Array, Array], lane: tuple[Array, ...]) -> Refits:
+        (problem, fitted, held_out), (replicate, mask, budget) = shared, lane
+        fit, theta = estimate(problem, self.dist, fitted[replicate], mask, budget)
+        coef, log_scale, shape = fit.params
+        variance = jnp.diag(fit.vcov)[: len(coef)]
+        size = jnp.abs(fit.drift.coef) * problem.coordinates.location.spread[:-1]
+        runs_off = (size > 1e-3 * size.max()) | (mask & ~fit.aliased & (variance == 0))
+        score = expand(problem, self.dist, held_out[replicate], theta).value
+        return Refits(
+            coef,
+            jnp.atleast_1d(log_scale),
+            jnp.zeros(()) if shape is None else shape,
+            variance,
+            fit.aliased,
+            runs_off & (fit.status == core.Status.DIVERGING),
+            jnp.where(jnp.isnan(fit.loglik), jnp.nan, score),
+        )
+
+
+class _Refitter:
+    """Build and use it with 64-bit types enabled."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._dists = plan, plan.dists or (core.LogNormal(),)
+        self._tiles = [prepare_tiles(plan.fitted, dist) for dist in self._dists]
+        self._rows = len(self._tiles[0][0].design)
+        self.group_size = batching.power_of_two(_GROUP_BYTES / (16 * self._rows), 1, 128)
+
+    def fit(self, flags: Flags, replicate: Integers, *tables: Floats) -> batching.Job[Refits]:
+        """The tables hold each replicate's fitted and held-out weights."""
+        padded = [
+            np.pad(a, [(0, self.group_size - len(a)), (0, self._rows - a.shape[1])]) for a in tables
+        ]
+        (masks, families), parts = self._plan.split(flags), []
+        for family in np.unique(families):
+            rows, (problem, layout) = families == family, self._tiles[family]
+            lanes = replicate[rows], masks[rows], np.full(rows.sum(), MAX_ITERATIONS)
+            shared = jax.device_put((problem, *padded))
+            parts.append((yield batching.Batch(_Refit(self._dists[family]), shared, lanes, layout)))
+        places = np.argsort(np.argsort(families, kind="stable"))
+        return Refits._make(field[places] for field in join(parts))
+
+
+def on_the_data(plan: Plan, flags: Flags) -> Refits:
+    weights = plan.rows.pooled.weights[None]
+    with jax.enable_x64(True):
+        job = _Refitter(plan).fit(flags, np.zeros(len(flags), np.intp), weights, weights)
+        return batching.run_jobs([job])[0]
+
+
+def in_resamples(plan: Plan, models: Models) -> tuple[Refits, Floats]:
+    """Each model in its own replicate, and the weight that is held out. They come by replicate."""
+    resamples, rows = plan.resamples, plan.spec.rows
+
+    def job(index: int, weights: Floats) -> batching.Job[tuple[Refits, Floats] | None]:
+        first, held_out = index * refitter.group_size, weights.copy()
+        held_out[:, :rows] = resamples.left_out(weights)
+        own = models.take(
+            np.arange(*np.searchsorted(models.replicate, [first, first + len(weights)]))
+        )
+        if len(own.loss) == 0:
+            return None
+        fits = yield from refitter.fit(own.terms, own.replicate - first, weights, held_out)
+        bar.advance(data_sets=len(weights), fits=len(own.loss))
+        return fits, held_out[:, :rows].sum(axis=1)[own.replicate - first]
+
+    with jax.enable_x64(True), batching.Progress(resamples.count, None) as bar:
+        refitter = _Refitter(plan)
+        groups = enumerate(resamples.groups(refitter.group_size))
+        fits, totals = zip(*filter(None, batching.run_jobs(job(*g) for g in groups)), strict=True)
+    return join(list(fits)), np.concatenate(totals)
+
+
+def coefficient_draws(plan: Plan, chosen: Models) -> Bootstrap:
+    fits, _ = in_resamples(plan, chosen)
+    lost = fits.diverging.copy()
+    for term in plan.spec.terms:
+        # Where a level is absent, the other levels' coefficients can change their meaning.
+        lost[np.ix_(fits.aliased[:, term.columns].any(axis=1), (0, *term.columns))] = True
+    draws = pd.DataFrame(
+        np.where(lost, np.nan, fits.coef), chosen.replicate, list(plan.spec.columns)
+    )
+    if len(gaps := draws.columns[draws.isna().any()]):
+        messages.warn(
+            f"In {messages.count(draws.isna().any(axis=1).sum(), 'resample')} there is no finite "
+            f"estimate for some of {messages.listing(gaps, most=20)}. Those are NaN and left out, "
+            "so the spread is understated. That happens when a level has few events.",
+            FitWarning,
+        )
+    return Bootstrap(draws, plan.replicates - len(draws))
+
+
+def held_out_logliks(plan: Plan, segments: Models) -> Floats:
+    """Per unit left out; NaN throughout a replicate that leaves none out or has a failed fit."""
+    if plan.scheme.kind == "exponential":
+        raise ValueError(
+            "Exponential weights leave no row out. Use resample='cases' or 'subsample'."
+        )
+    fits, totals = in_resamples(plan, segments)
+    scores = fits.held_out / np.where(totals > 0, totals, np.nan)
+    failed = np.unique(segments.replicate[~np.isfinite(scores)])
+    if len(failed) == len(np.unique(segments.replicate)):
+        raise ValueError("No resample leaves a row out, or none has a finite score on those rows.")
+    if len(failed):
+        messages.warn(
+            f"{messages.count(len(failed), 'resample')} left no row out, or had no finite score on "
+            "those rows at some λ. They are not in the out-of-bag curve.",
+            FitWarning,
+        )
+    return np.where(np.isin(segments.replicate, failed), np.nan, scores)

@@ -1,0 +1,161 @@
+"""Runs a plan's searches over its data and resamples, for whichever frontier is asked for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxaft import batching, core, storage
+from jaxaft.design import records
+from jaxaft.design.records import Record
+from jaxaft.selection.checkpoint import Checkpoint
+from jaxaft.selection.envelopes import Envelopes
+from jaxaft.selection.fitter import Fitter
+from jaxaft.selection.frontier import EnvelopeFrontier, Frontier, NearFrontier, SizeFrontier
+from jaxaft.selection.leaders import Leaders
+from jaxaft.selection.models import Floats, Integers, Models, join
+from jaxaft.selection.plan import Plan
+from jaxaft.selection.search import Search
+from jaxaft.selection.tree import Tree
+
+_GROUP_BYTES = 2**24
+_CHECKPOINTED_GROUP = 32
+
+
+class Found(NamedTuple):
+    """The envelopes of the data and then of the resamples."""
+
+    envelopes: Envelopes
+    leaders: Models | None
+    fits: int
+
+
+class Runner:
+    """Use it through `start`, which enables 64-bit types and shows the progress."""
+
+    def __init__(self, plan: Plan, bar: batching.Progress, noise: bool, most: int) -> None:
+        self._plan, self._bar, self._noise = plan, bar, noise
+        self._space = plan.space(noise=noise)
+        # Enough replicates to fill the tiles. It does not depend on B, so neither does any shape.
+        least = 128 if all(map(plan.prunes, plan.families)) else 64
+        to_fill = batching.power_of_two(2**14 / self._space.candidates, least, 1024)
+        per_replicate = 8 * (len(plan.rows.pooled.weights) + 4 * len(self._space.penalties) ** 2)
+        self._group_size = min(
+            batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill), most
+        )
+        families = np.eye(len(plan.families), len(plan.labels) - len(plan.spec.terms), dtype=bool)
+        self._searches = [
+            Search(
+                Tree(candidates),
+                Fitter(plan.fitted, dist, candidates, noise=noise),
+                family,
+                plan.prunes(dist),
+                plan.budget,
+                self._group_size,
+                bar,
+            )
+            for dist, candidates, family in zip(
+                plan.families, plan.candidates(noise=noise), families, strict=True
+            )
+        ]
+
+    @classmethod
+    @contextmanager
+    def start(
+        cls,
+        plan: Plan,
+        data_sets: int,
+        progress: bool | None,
+        *,
+        noise: bool = False,
+        checkpointed: bool = False,
+    ) -> Iterator[Self]:
+        shown = batching.Progress(data_sets * len(plan.families), progress)
+        with jax.enable_x64(True), shown as bar:
+            yield cls(plan, bar, noise, _CHECKPOINTED_GROUP if checkpointed else 2**20)
+
+    @property
+    def is_concave(self) -> bool:
+        return all(search.fitter.is_concave for search in self._searches)
+
+    def envelopes(self, reach: float, k_best: int | None, folder: storage.PathLike | None) -> Found:
+        """With `k_best`, the original data come first."""
+
+        def job(index: int, weights: Floats) -> batching.Job[Record]:
+            leaders = Leaders(self._space, reach, k_best) if k_best and index == 0 else None
+            frontier = EnvelopeFrontier(self._space, self._group_size, reach, leaders)
+            endings, fits = yield from self._search(weights, frontier, index)
+            record = Envelopes(frontier.segments(), endings).as_record()
+            return record | {"fits": fits, "leaders": leaders and leaders.models()._asdict()}
+
+        def on_recall(record: Record) -> None:
+            self._bar.advance(data_sets=len(record["unbounded"]) * len(self._searches))
+
+        groups = enumerate(self._plan.resamples.groups(self._group_size, with_data=bool(k_best)))
+        if folder is None:
+            parts = batching.run_jobs(job(*group) for group in groups)
+        else:
+            store = Checkpoint(folder, (self._identity(), reach, k_best))
+            parts = batching.run_jobs(store.recall_or_run(g, job(*g), on_recall) for g in groups)
+        return Found(
+            Envelopes.join([Envelopes.from_record(part) for part in parts]),
+            parts[0]["leaders"] and Models(**parts[0]["leaders"]),
+            sum(part["fits"] for part in parts),
+        )
+
+    def best_of_each_size(self) -> Models:
+        """In each resample."""
+
+        def job(index: int, weights: Floats) -> batching.Job[Models]:
+            frontier = SizeFrontier(self._space, len(weights))
+            yield from self._search(weights, frontier, index)
+            models = frontier.best_of_each_size()
+            return models._replace(replicate=models.replicate + index * self._group_size)
+
+        groups = enumerate(self._plan.resamples.groups(self._group_size))
+        return join(batching.run_jobs(job(*group) for group in groups))
+
+    def near(self, lam: float, distance: float) -> Models:
+        """On the original data."""
+        frontier = NearFrontier(self._space, lam, distance)
+        batching.run_jobs([self._search(self._plan.rows.pooled.weights[None], frontier, 0)])
+        return frontier.models()
+
+    def _search(
+        self, weights: Floats, frontier: Frontier, group: int
+    ) -> batching.Job[tuple[Integers, int]]:
+        """Each distribution in turn, so that what one has found prunes the next."""
+        noise = None
+        if self._noise:
+            first, seed = group * self._group_size, self._plan.seed or 0
+            streams = (np.random.default_rng([seed, first + i, 2]) for i in range(len(weights)))
+            noise = np.array([rng.standard_normal(weights.shape[1]) for rng in streams])
+        endings, fits = np.zeros((len(weights), len(core.Status)), np.intp), 0
+        for search in self._searches:
+            outcome = yield from search.run(weights, noise, frontier)
+            endings, fits = endings + outcome.endings, fits + outcome.fits
+        return endings, fits
+
+    def _identity(self) -> Any:
+        """All that a group's result depends on, but for its weights."""
+        plan, spec = self._plan, self._plan.spec
+        probe = jnp.linspace(-3, 3, 13)
+        return {
+            "rows": plan.fitted.pooled,
+            "model": (plan.loss, spec.fixed_scale, spec.sampling, spec.order),
+            "dists": [
+                (dist.name, dist.log_pdf(probe) if isinstance(dist, core.Custom) else None)
+                for dist in plan.dists
+            ],
+            "candidates": [records.as_record(search.tree.candidates) for search in self._searches],
+            "search": (
+                self._space.penalties,
+                plan.search,
+                self._group_size,
+                self._noise,
+                plan.seed,
+            ),
+        }
