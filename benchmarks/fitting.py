@@ -29,7 +29,7 @@ _LIFELINES = {
 _SLOPES = [0.3] * 10 + [0] * 10
 
 
-def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
@@ -46,9 +46,9 @@ def _side_by_side(
     tolerance: float,
 ) -> bool:
     """The two take turns, so that a drift in the machine's speed reaches both."""
-    cold, result = _timed(ours)
+    cold, result = timed(ours)
     difference = gap(result, peer())
-    turns = [(_timed(peer)[0], *(_timed(ours)[0] for _ in range(3))) for _ in range(rounds)]
+    turns = [(timed(peer)[0], *(timed(ours)[0] for _ in range(3))) for _ in range(rounds)]
     theirs, warm = statistics.median(t[0] for t in turns), float(np.median([t[1:] for t in turns]))
     print(
         f"  {label:<12}{cold:6.2f} s cold {1e3 * warm:8.1f} ms warm; peer {1e3 * theirs:8.1f} ms: "
@@ -118,7 +118,7 @@ def _time_and_memory(rows: int) -> None:
         rng.shuffle(columns[name])
     data = pd.DataFrame(columns, copy=False)
     before = peak_bytes()
-    seconds = [_timed(lambda: jaxaft.fit(FORMULA, data).loglik)[0] for _ in range(3)]
+    seconds = [timed(lambda: jaxaft.fit(FORMULA, data).loglik)[0] for _ in range(3)]
     extra = peak_bytes() - before
     print(
         statistics.median(seconds),
@@ -153,7 +153,7 @@ def sizes() -> bool:
     )
     jax.clear_caches()
     frames = [simulate(rows, [0.3] * 10) for rows in np.linspace(100, 1000, 50).astype(int)]
-    seconds, _ = _timed(lambda: [jaxaft.fit(FORMULA, frame) for frame in frames])
+    seconds, _ = timed(lambda: [jaxaft.fit(FORMULA, frame) for frame in frames])
     print(f"\nfit: 50 values of n from 100 to 1000: {len(compiled)} compilations, {seconds:.1f} s")
     return 0 < len(compiled) <= 5
 

@@ -5,6 +5,7 @@ import re
 import statistics
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from workloads import FORMULA, WORKLOADS
@@ -19,8 +20,9 @@ def peak_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def main(name: str) -> None:
+def main(name: str, bootstrap: str | None = None) -> None:
     workload = WORKLOADS[name]
+    workload = workload if bootstrap is None else replace(workload, bootstrap=int(bootstrap))
     data = workload.make_data()
     seconds: list[float] = []
     while sum(seconds[1:]) < _WARM_SECONDS:
@@ -42,4 +44,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

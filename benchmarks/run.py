@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import peers
+from biased import BIASED
 from fitting import FITTING
 from workloads import WORKLOADS, Workload
 
@@ -77,6 +78,19 @@ def check_best_models(workload: Workload, fits: peers.Fits, ours: dict[str, Any]
     return bool(np.abs(excess[: len(best)]).max() < 1e-4 and np.nanmin(excess) > -1e-4)
 
 
+def measure(*arguments: str) -> dict[str, Any]:
+    script = Path(__file__).with_name("measure.py")
+    return json.loads(subprocess.check_output([sys.executable, script, *arguments]))
+
+
+def resamples() -> bool:
+    print("\nThe pbc job, as B grows")
+    few, many = (measure("pbc", str(count)) for count in (1000, 10_000))
+    for count, result in (("1,000", few), ("10,000", many)):
+        print(f"  B = {count:>6}: {result['warm']:.1f} s warm, {result['megabytes']:.0f} MB")
+    return many["warm"] < 12.5 * few["warm"] and many["megabytes"] < 10 * few["megabytes"]
+
+
 def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
     workload = WORKLOADS[name]
     fits = random_fits(workload, max(peer.sample for peer in PEERS.values()))
@@ -88,8 +102,7 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
     # The peers run both before and after jaxaft, which evens out a drift in the machine's speed.
     samples = {label: fits.first(peer.sample) for label, peer in chosen_peers.items()}
     before = {label: peer.fit(samples[label]) for label, peer in chosen_peers.items()}
-    measure = [sys.executable, Path(__file__).with_name("measure.py"), name]
-    ours = json.loads(subprocess.check_output(measure))
+    ours = measure(name)
     after = {label: peer.fit(samples[label]) for label, peer in chosen_peers.items()}
 
     print(f"\n{workload.title}")
@@ -123,7 +136,8 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     # The selections come first: they run in processes of their own, while this one has no device.
-    names = [*WORKLOADS, *FITTING]
+    others = {"resamples": resamples} | FITTING | BIASED
+    names = [*WORKLOADS, *others]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     options = parser.parse_args()
@@ -133,7 +147,7 @@ def main() -> None:
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "survival", "lifelines"))
     print(f"{peers.CORES} cores; {packages}")
     results = [
-        FITTING[name]() if name in FITTING else run(name, chosen_peers)
+        others[name]() if name in others else run(name, chosen_peers)
         for name in names
         if name in options.only
     ]

@@ -61,6 +61,14 @@ WORKLOADS = {
         1000,
         target=10,
     ),
+    "thirty": Workload(
+        "n = 500, 30 terms of which 8 matter, B = 1000",
+        partial(simulate, 500, [0.5] * 4 + [0.25] * 4 + [0] * 22),
+        1000,
+        peer_fits=500_000,
+        judged="cold",
+        megabytes=2000,
+    ),
     "wide": Workload(
         "n = 1000, 40 terms of which 10 matter",
         partial(simulate, 1000, [0.5] * 10 + [0] * 30),

@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
 
 ROOT = Path(__file__).parents[1]
 
@@ -91,3 +94,9 @@ def test_the_channing_example_lets_the_test_choose(tmp_path, monkeypatch, capsys
     plt.close("all")
     assert "Chosen: LengthBiased" in capsys.readouterr().out
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_resampling_with_replacement_doubles_a_noise_terms_statistic():
+    at_aic = example("resampling_schemes.py")["noise_inclusion"](1000)["AIC"]
+    expected = stats.chi2.sf(2 / np.array([1, 2, 2, 2, 2, 1.5, 1]), 1)
+    assert_allclose(at_aic, expected, atol=0.04)

@@ -98,8 +98,24 @@ def prepare(
     `scale` fixes σ, unless it is NaN. A single fit, which is not `batched`, needs no pairs.
     """
     problem = standardise(rows, _coordinates(rows, dist, dist.fixed_scale or scale))
+    return _with_pairs(problem) if batched else problem
+
+
+def take_columns(problem: Problem, columns: Array) -> Problem:
+    """The problem of some columns of x, the intercept first among them."""
+    coordinates, size = problem.coordinates, problem.design.shape[1]
+    columns = jnp.append(columns, size - 1)
+    start, free = (jnp.append(a[columns], a[size:]) for a in (coordinates.start, coordinates.free))
+    location = jax.tree.map(lambda leaf: leaf[columns], coordinates.location)
+    coordinates = Coordinates(location, coordinates.scale, start, free)
+    return _with_pairs(
+        problem._replace(design=problem.design[:, columns], pairs=None, coordinates=coordinates)
+    )
+
+
+def _with_pairs(problem: Problem) -> Problem:
     count, size = problem.design.shape
-    if not batched or count * size * (size + 1) // 2 > _MAX_PAIR_PRODUCTS:
+    if count * size * (size + 1) // 2 > _MAX_PAIR_PRODUCTS:
         return problem
     with jax.ensure_compile_time_eval():
         left, right = _pair_columns(size)

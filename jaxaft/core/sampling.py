@@ -30,6 +30,11 @@ class Sampling(ABC):
     order: Any = None
     """k, if E(w | x) is the moment E(Tᵏ | x)."""
 
+    @property
+    def nodes(self) -> int:
+        """How many values E(w | x) computes per row."""
+        return 1
+
     def log_weight(self, log_time: Array) -> Any:
         return 0
 
@@ -152,6 +157,10 @@ class WeightTable(Sampling):
     """The log of w times the rule's weight, at each node."""
     at_time: Float[Array, " n"]
     """log w at the row's time."""
+
+    @property
+    def nodes(self) -> int:
+        return self.log_masses.shape[1]
 
     def log_weight(self, log_time: Array) -> Array:
         return self.at_time

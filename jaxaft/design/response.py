@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft import core
-from jaxaft.core.sampling import Sampling, WeightTable
+from jaxaft.core.sampling import Sampling
 from jaxaft.design import columns, messages
 from jaxaft.design.expressions import Interpreter
 from jaxaft.design.frame import Frame
@@ -45,7 +45,7 @@ class Times(NamedTuple):
     @property
     def nodes(self) -> int:
         """How many values the sampling weight takes per row."""
-        return self.sampling.log_masses.shape[1] if isinstance(self.sampling, WeightTable) else 1
+        return self.sampling.nodes if self.sampling else 1
 
     @property
     def anchor(self) -> Floats:

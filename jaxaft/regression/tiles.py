@@ -26,7 +26,15 @@ def prepare_tiles(
     rows = batching.padded_rows(len(weights), sizes_per_doubling=16)
     problem = _prepare(arrays.padded(rows), dist, design.spec.fixed_scale)
     size = len(problem.coordinates.start)
-    per_row = size if problem.pairs is None else 2
-    # An integrated tail holds each node's value and derivatives, and a lane takes far longer.
-    per_row += 64 * (dist.nodes - 1) + 8 * (design.times.nodes - 1)
-    return problem, batching.choose_layout(8 * (per_row * rows + size**2))
+    return problem, tile_layout(problem, dist, size if problem.pairs is None else 2, size)
+
+
+def tile_layout(
+    problem: Problem, dist: core.Distribution, per_row: int, size: int
+) -> batching.Layout:
+    """For lanes that hold `per_row` values a row, and `size` parameters."""
+    # An integral holds each node's value and derivatives, and a lane takes far longer.
+    per_row += 64 * (dist.nodes - 1) + 8 * (
+        problem.y.sampling.nodes - 1 if problem.y.sampling else 0
+    )
+    return batching.choose_layout(8 * (per_row * len(problem.design) + size**2))

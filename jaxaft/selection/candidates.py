@@ -121,6 +121,37 @@ class Candidates:
         columns = subsets.astype(np.float32) @ self.widths.astype(np.float32)
         return self.base + columns.astype(np.intp)
 
+    def flags(self, subsets: Flags, family: Flags) -> Flags:
+        """A flag for each term, and then those of the distribution."""
+        terms = subsets.take(self.unit_of_term, axis=1)
+        return np.hstack([terms, np.broadcast_to(family, (len(terms), len(family)))])
+
+    def subsets(self, start: int, stop: int) -> Flags:
+        """A range of all the candidates."""
+        return (
+            self._flagged(self._added[start:stop])
+            if self.listed is None
+            else self.listed[start:stop]
+        )
+
+    @cached_property
+    def _added(self) -> Integers:
+        """Each candidate's terms beyond the kept, in rising order after any −1."""
+        terms, room = np.arange(len(self.widths)), self.max_terms - int(self.kept.sum())
+        margins = (self.holds & (terms[:, None] != terms)).astype(np.float32)
+        levels = [np.full((1, room + 1), -1, np.int32)]
+        for _ in range(room):
+            held = self._flagged(levels[-1])
+            can_join = ~held & (terms > levels[-1][:, -1:]) & (~held @ margins == 0)
+            parents, joining = np.nonzero(can_join)
+            levels.append(np.column_stack([levels[-1][parents, 1:], joining.astype(np.int32)]))
+        return np.concatenate(levels)
+
+    def _flagged(self, added: np.ndarray) -> Flags:
+        flags = np.tile(np.append(self.kept, False), (len(added), 1))
+        np.put_along_axis(flags, added, True, axis=1)
+        return flags[:, :-1]
+
     @cached_property
     def _tally(self) -> Tally:
         """How many candidates add each (number of terms, number of columns) to the kept terms."""

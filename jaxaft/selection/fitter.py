@@ -116,18 +116,18 @@ class Fitter:
         self, design: Design, dist: core.Distribution | None, candidates: Candidates, *, noise: bool
     ) -> None:
         is_closed_form, dist = dist is None, dist or core.LogNormal()
-        self._converge: Any = _least_squares if is_closed_form else _Converge(dist)
-        self._problem, self.layout = prepare_tiles(design, dist, spare_columns=noise)
-        self._has_noise = noise
-        self._rows, self._dist, self._times = len(self._problem.design), dist, design.times
+        self.converge: Any = _least_squares if is_closed_form else _Converge(dist)
+        self.problem, self.layout = prepare_tiles(design, dist, spare_columns=noise)
+        self.has_noise = noise
+        self._rows, self.dist, self._times = len(self.problem.design), dist, design.times
         self._term_of_column = candidates.term_of_column
-        coordinates = self._problem.coordinates
+        coordinates = self.problem.coordinates
         self.cold_start, self._free = np.asarray(coordinates.start), np.asarray(coordinates.free)
         self._precision_index = coordinates.precision_index
-        self.is_concave = is_concave(self._problem, dist)
+        self.is_concave = is_concave(self.problem, dist)
         # A shape has several maxima, and only the same starts find the one that `fit` does.
         self.starts_warm = dist.shape_limit is None and not is_closed_form
-        self.can_screen = can_certify(self._problem, dist) and not is_closed_form
+        self.can_screen = can_certify(self.problem, dist) and not is_closed_form
 
     def events(self, weights: NDArray[np.float64]) -> NDArray[np.intp]:
         """Each replicate's rows with an event; 0 if all its rows are left-censored."""
@@ -150,7 +150,7 @@ class Fitter:
         """Bound each subset's loss from a single Newton step, where that is possible."""
         lanes = replicate, *self._masked(terms, start)
         shared = self._screened, table
-        return Fits(*(yield batching.Batch(_Screen(self._dist), shared, lanes, self.layout)))
+        return Fits(*(yield batching.Batch(_Screen(self.dist), shared, lanes, self.layout)))
 
     def fit(
         self,
@@ -172,8 +172,8 @@ class Fitter:
         patience = _WARM_ITERATIONS * (1 if self.is_concave else 3)
         budget = np.where(warm, patience, MAX_ITERATIONS) * wanted
         lanes = replicate, *self._masked(terms, start), budget
-        shared = self._problem, table
-        fits = Fits(*(yield batching.Batch(self._converge, shared, lanes, self.layout)))
+        shared = self.problem, table
+        fits = Fits(*(yield batching.Batch(self.converge, shared, lanes, self.layout)))
         if (again := np.isnan(fits.loss) & warm & wanted).any():
             retried = yield from self.fit(
                 table, replicate[again], terms[again], start[again], ~warm[again], wanted[again]
@@ -195,10 +195,10 @@ class Fitter:
     def _screened(self) -> Problem:
         """Single precision screens twice as fast, unless its rounding would spoil the bounds."""
         if self._rows > _SINGLE_ROWS:
-            return self._problem
-        problem = jax.device_get(self._problem)
-        design = np.delete(problem.design, [-2] * self._has_noise, axis=1)
+            return self.problem
+        problem = jax.device_get(self.problem)
+        design = np.delete(problem.design, [-2] * self.has_noise, axis=1)
         unit = design / np.maximum(np.linalg.norm(design, axis=0), 1)
         if np.linalg.eigvalsh(unit.T @ unit)[0] < _SINGLE_EIGENVALUE:
-            return self._problem
+            return self.problem
         return jax.device_put(with_precision(problem, np.float32))

@@ -7,8 +7,6 @@ from typing import Any
 from jaxaft.design import Specification, messages
 from jaxaft.selection.plan import Plan
 
-_MAX_EXHAUSTIVE_FITS = 10**10
-_MAX_INTEGRATED_FITS = 10**7
 _MAX_SATURATED_CANDIDATES = 2**20
 _REMEDY = "Narrow the candidates with max_terms= or keep=."
 
@@ -38,10 +36,9 @@ def check_terms(spec: Specification) -> None:
 def check_size(plan: Plan) -> None:
     times, data_sets = plan.rows.times, 1 + plan.replicates
     events = int(times.is_capped.sum())
-    for dist, candidates in zip(plan.families, plan.candidates(), strict=True):
-        integrates = times.nodes > 1 or (dist and dist.nodes > 1)
-        limit = _MAX_INTEGRATED_FITS if integrates else _MAX_EXHAUSTIVE_FITS
-        if not plan.prunes(dist) and candidates.count * data_sets > limit:
+    for family, candidates in enumerate(plan.candidates()):
+        limit = plan.most_fits(plan.families[family])
+        if plan.strategy(family) != "pruned" and candidates.count * data_sets > limit:
             raise ValueError(
                 f"An exhaustive search of {candidates.count:,} models in "
                 f"{messages.count(data_sets, 'data set')} is past the limit of {limit:,} fits. "

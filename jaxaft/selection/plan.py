@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from jaxaft.selection.penalties import Penalty
 
 BUDGET = 10**7
 NOISE = "(noise)"
+_MAX_NARROW = 2**21
 _SAVED = "loss", "order", "penalties", "search", "budget", "seed", "replicates"
 
 
@@ -88,10 +89,26 @@ class Plan:
         scales = len(self.spec.scale.columns) if self.spec.scale else 1
         return scales * (not (dist.fixed_scale or self.spec.fixed_scale)) + bool(dist.shape_limit)
 
-    def prunes(self, dist: core.Distribution | None) -> bool:
-        by_default = not (dist and dist.shape_limit)
-        is_chosen = self.search == "pruned" or (self.search == "auto" and by_default)
-        return is_chosen and self.rules.listed is None
+    def strategy(self, family: int) -> Literal["pruned", "exhaustive", "narrow"]:
+        """The first two walk the tree. The last fits every candidate on its own columns."""
+        dist, candidates = self.families[family], self.candidates()[family]
+        prunes = self.search == "pruned" or (
+            self.search == "auto" and not (dist and dist.shape_limit)
+        )
+        is_narrow = (
+            3 * candidates.sizes[-1] <= candidates.full_size and candidates.count <= _MAX_NARROW
+        )
+        # With under two events a column, the large models fit too well to rule anything out.
+        lacks_bounds = self.rows.times.is_capped.sum() < 2 * candidates.full_size
+        is_affordable = candidates.count * (1 + self.replicates) <= self.most_fits(dist)
+        is_better = self.search == "auto" and lacks_bounds and is_affordable
+        if self.rules.listed is not None or (is_narrow and (is_better or not prunes)):
+            return "narrow"
+        return "pruned" if prunes else "exhaustive"
+
+    def most_fits(self, dist: core.Distribution | None) -> int:
+        """The limit on a search that fits every candidate. Integrals take far longer."""
+        return 10**7 if self.rows.times.nodes > 1 or (dist and dist.nodes > 1) else 10**10
 
     def candidates(self, *, noise: bool = False) -> list[Candidates]:
         """By family. Where distributions compete, a size counts their parameters too."""

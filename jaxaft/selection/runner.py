@@ -12,6 +12,7 @@ from jaxaft import batching, core, storage
 from jaxaft.design import records
 from jaxaft.design.records import Record
 from jaxaft.selection.checkpoint import Checkpoint
+from jaxaft.selection.enumeration import Enumeration
 from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
 from jaxaft.selection.frontier import EnvelopeFrontier, Frontier, NearFrontier, SizeFrontier
@@ -40,27 +41,26 @@ class Runner:
         self._plan, self._bar, self._noise = plan, bar, noise
         self._space = plan.space(noise=noise)
         # Enough replicates to fill the tiles. It does not depend on B, so neither does any shape.
-        least = 128 if all(map(plan.prunes, plan.families)) else 64
+        least = 128 if plan.strategy(0) == "pruned" else 64
         to_fill = batching.power_of_two(2**14 / self._space.candidates, least, 1024)
+        to_fill = 32 if plan.strategy(0) == "narrow" else to_fill
         per_replicate = 8 * (len(plan.rows.pooled.weights) + 4 * len(self._space.penalties) ** 2)
         self._group_size = min(
             batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill), most
         )
-        families = np.eye(len(plan.families), len(plan.labels) - len(plan.spec.terms), dtype=bool)
-        self._searches = [
-            Search(
-                Tree(candidates),
-                Fitter(plan.fitted, dist, candidates, noise=noise),
-                family,
-                plan.prunes(dist),
-                plan.budget,
-                self._group_size,
-                bar,
-            )
-            for dist, candidates, family in zip(
-                plan.families, plan.candidates(noise=noise), families, strict=True
-            )
-        ]
+        self._searches = [self._searcher(family) for family in range(len(plan.families))]
+
+    def _searcher(self, family: int) -> Search | Enumeration:
+        plan, strategy = self._plan, self._plan.strategy(family)
+        candidates = plan.candidates(noise=self._noise)[family]
+        fitter = Fitter(plan.fitted, plan.families[family], candidates, noise=self._noise)
+        flags = np.arange(len(plan.labels) - len(plan.spec.terms)) == family
+        if strategy == "narrow":
+            return Enumeration(candidates, fitter, flags, self._group_size, self._bar)
+        prunes = strategy == "pruned"
+        return Search(
+            Tree(candidates), fitter, flags, prunes, plan.budget, self._group_size, self._bar
+        )
 
     @classmethod
     @contextmanager
@@ -150,7 +150,7 @@ class Runner:
                 (dist.name, dist.log_pdf(probe) if isinstance(dist, core.Custom) else None)
                 for dist in plan.dists
             ],
-            "candidates": [records.as_record(search.tree.candidates) for search in self._searches],
+            "candidates": list(map(records.as_record, plan.candidates(noise=self._noise))),
             "search": (
                 self._space.penalties,
                 plan.search,

@@ -66,11 +66,7 @@ class Search:
         roots = self.tree.roots(np.flatnonzero(events), self.fitter.cold_start)
         # From the same cold starts, a refit would gain nothing but a check on the bounds.
         is_final = self.fitter.is_concave or not (self.prune or self.fitter.starts_warm)
-        lineage = (
-            None
-            if is_final or candidates.listed is not None
-            else Lineage(roots, reopens=self.prune)
-        )
+        lineage = None if is_final else Lineage(roots, reopens=self.prune)
         if self._is_large:
             yield from self._seed(group, roots)
 
@@ -154,9 +150,7 @@ class Search:
             group.table, branches.replicate, branches.terms, branches.start, warm, wanted
         )
         candidates = self.tree.candidates
-        flags = branches.terms.take(candidates.unit_of_term, axis=1)
-        if len(self.family):
-            flags = np.hstack([flags, np.broadcast_to(self.family, (len(flags), len(self.family)))])
+        flags = candidates.flags(branches.terms, self.family)
         loss = np.where(self._is_candidate(branches), fits.loss, np.nan)
         sizes, frontier = candidates.size(branches.terms), group.frontier
         frontier.add(frontier.space.models(branches.replicate, flags, sizes, loss))

@@ -62,18 +62,14 @@ class Tree:
         ]
 
     def roots(self, replicates: Integers, start: Floats) -> Branches:
-        """The full model; or if the candidates are listed, each of them with nothing to drop."""
-        candidates, listed = self.candidates, self.candidates.listed
-        terms = np.ones((1, len(candidates.widths)), bool) if listed is None else listed
-        free = terms & ~candidates.kept & (listed is None)
-        terms, free = (np.tile(flags, (len(replicates), 1)) for flags in (terms, free))
-        count = len(terms)
+        candidates, count = self.candidates, len(replicates)
+        terms = np.ones((count, len(candidates.widths)), bool)
         return self._skip_to_limit(
             Branches(
-                np.repeat(replicates, 1 if listed is None else len(listed)),
+                replicates,
                 terms,
-                free,
-                candidates.size(terms & ~free),
+                terms & ~candidates.kept,
+                np.full(count, candidates.size(candidates.kept)),
                 np.full(count, -np.inf),
                 np.tile(start, (count, 1)),
                 np.full(count, np.inf),

@@ -205,6 +205,27 @@ def test_sixty_terms_and_25_events_work_with_max_terms():
     assert (sel.candidates, sel.model) == (1 + 60 + 1770 + 34220, ("x7", "x30"))
 
 
+def test_small_models_among_many_terms_are_enumerated_with_the_same_result():
+    data = frame(30, [1.0, 0.5] + [0] * 14).assign(p=np.resize(list("xyz"), 30))
+    options = {"loss": "least_squares", "max_terms": 3, "keep": "c", "groups": [["d", "e"]]}
+    auto, pruned = (
+        jaxaft.select(
+            "time ~ . - event + a:b + c:f + c:p",
+            data,
+            bootstrap=9,
+            noise=True,
+            search=search,
+            **options,
+        )
+        for search in ("auto", "pruned")
+    )
+    assert (auto._plan.strategy(0), pruned._plan.strategy(0)) == ("narrow", "pruned")
+    assert len(auto.models_within(np.inf)) == auto.candidates
+    assert_frame_equal(auto.models_within(np.inf), pruned.models_within(np.inf))
+    assert_frame_equal(auto.inclusion([0, 1, 2, 4]), pruned.inclusion([0, 1, 2, 4]))
+    assert_frame_equal(auto.size_probabilities, pruned.size_probabilities)
+
+
 def test_a_search_past_its_budget_stops_with_no_result():
     with pytest.raises(jaxaft.BudgetError, match=r"budget of 30 fits.*keep= or max_terms="):
         jaxaft.select(ALL, frame(60, EIGHT), budget=30)

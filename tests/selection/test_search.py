@@ -176,7 +176,8 @@ def test_tile_and_group_sizes_change_nothing(monkeypatch):
 def test_more_columns_than_rows_works_with_max_terms():
     data = frame(15, [2.0] + [0.0] * 18, censored=0.2)
     models, sizes, loss = brute_force.losses(ALL, data, [np.ones(15)], max_terms=2)
-    check_leaders(jaxaft.select(ALL, data, max_terms=2), models, sizes, loss[0])
+    for search in ("auto", "pruned"):
+        check_leaders(jaxaft.select(ALL, data, max_terms=2, search=search), models, sizes, loss[0])
 
 
 @pytest.mark.filterwarnings("ignore::jaxaft.DataWarning")

@@ -1,0 +1,109 @@
+"""Fits every candidate on its own columns alone.
+
+That suits a list of models, and small models among more terms than the data can carry, where the
+tree's large models would cost the most and rule out nothing.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxaft import batching
+from jaxaft.core import Status
+from jaxaft.core.newton import MAX_ITERATIONS
+from jaxaft.core.problem import Problem, take_columns
+from jaxaft.regression.tiles import tile_layout
+from jaxaft.selection.candidates import Candidates
+from jaxaft.selection.fitter import Fitter, Table
+from jaxaft.selection.frontier import Frontier
+from jaxaft.selection.models import Flags, Floats, Integers
+from jaxaft.selection.search import Outcome
+
+_CALLS_A_ROUND = 8
+
+
+@dataclass(frozen=True)
+class _InEveryReplicate:
+    converge: Any
+
+    def __call__(self, shared: tuple[Problem, Table, Array], lane: tuple[Array, Array]) -> Any:
+        (whole, table, budgets), (columns, used) = shared, lane
+        problem = take_columns(whole, columns)
+        start, free = problem.coordinates.start, problem.coordinates.free
+        used = jnp.pad(used, (0, len(free) - len(used)), constant_values=True)
+
+        def fit(replicate: Array, budget: Array) -> tuple[Array, Array]:
+            lane = replicate, free & used, start * used, budget * used[0]
+            loss, _, status, *_ = self.converge((problem, table), lane)
+            return loss, status
+
+        return jax.vmap(fit)(jnp.arange(len(budgets)), budgets)
+
+
+@dataclass(frozen=True)
+class Enumeration:
+    """Takes the place of a `Search`."""
+
+    candidates: Candidates
+    fitter: Fitter
+    family: Flags
+    group_size: int
+    progress: batching.Progress
+
+    def run(
+        self, weights: Floats, noise: Floats | None, frontier: Frontier
+    ) -> batching.Job[Outcome]:
+        count, fitter, candidates = len(weights), self.fitter, self.candidates
+        # Few replicates get few lanes, in one of two shapes.
+        lanes = 1 if count == 1 else self.group_size
+        has_events = fitter.events(weights) > 0
+        budgets = batching.pad(MAX_ITERATIONS * has_events, lanes)
+        shared = fitter.problem, fitter.place(weights, noise, lanes), budgets
+        layout, endings = self._layout(lanes), np.zeros((count, len(Status)), np.intp)
+        function, step = _InEveryReplicate(fitter.converge), _CALLS_A_ROUND * layout.call
+        for first in range(0, candidates.count, step):
+            subsets = candidates.subsets(first, first + step)
+            results = yield batching.Batch(function, shared, self._columns(subsets), layout)
+            model, replicate = np.nonzero(np.broadcast_to(has_events, (len(subsets), count)))
+            loss, status = (values[model, replicate] for values in results)
+            odd = status != Status.CONVERGED
+            np.add.at(endings, (replicate[odd], status[odd]), 1)
+            sizes = candidates.size(subsets)[model]
+            rows = np.flatnonzero(frontier.admits(replicate, loss, sizes, sizes))
+            flags = candidates.flags(subsets, self.family)[model[rows]]
+            frontier.add(frontier.space.models(replicate[rows], flags, sizes[rows], loss[rows]))
+            self.progress.advance(fits=len(loss))
+        self.progress.advance(data_sets=count)
+        return Outcome(endings, candidates.count * int(has_events.sum()))
+
+    @cached_property
+    def _width(self) -> int:
+        """The most columns in a candidate, with a place kept for any noise term."""
+        candidates = self.candidates
+        most = int(candidates.sizes[-1]) + self.fitter.has_noise
+        return min(most, candidates.full_size) - candidates.base + 1
+
+    def _columns(self, subsets: Flags) -> tuple[Integers, Flags]:
+        """Which columns of the design each place takes, and whether it is used."""
+        masks = np.pad(
+            subsets[:, self.candidates.term_of_column], [(0, 0), (1, 0)], constant_values=True
+        )
+        columns = np.argsort(~masks, axis=1, kind="stable")[:, : self._width]
+        used = np.take_along_axis(masks, columns, axis=1)
+        if self.fitter.has_noise:
+            # The noise column must be the last.
+            used &= columns < masks.shape[1] - 1
+            columns = np.where(used, columns, 0)
+            columns[:, -1], used[:, -1] = masks.shape[1] - 1, masks[:, -1]
+        return columns, used
+
+    def _layout(self, lanes: int) -> batching.Layout:
+        # Replicates share a candidate's products of columns. Alone, each lane holds its own.
+        per_row = 2 + self._width**2 // lanes
+        tile, call = tile_layout(self.fitter.problem, self.fitter.dist, per_row, self._width + 1)
+        return batching.Layout(max(tile // lanes, 1), max(4 * call // lanes, tile // lanes, 1))
