@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import erfc, gammaln, ndtri
+from jax.scipy.special import erfc, ndtri
 
 from jaxaft.core.law import Law
 from jaxaft.core.log_gamma import TAIL_NODES, LogGamma
@@ -16,6 +16,7 @@ from jaxaft.core.numerics import (
     LOG_SQRT_2PI,
     both_tails,
     log_complement,
+    log_factorial,
     normal_log_sf,
     safe_exponent,
     softplus,
@@ -80,7 +81,7 @@ class Weibull(_OneLaw):
         return jnp.log(-log_sf)
 
     def log_mgf(self, s: Array) -> Array:
-        return gammaln(1 + s)
+        return log_factorial(s)
 
     def draw_tilted(self, key: Array, tilt: Array) -> Array:
         return log_gamma_over_mean(key, 1 + tilt) + jnp.log1p(tilt)

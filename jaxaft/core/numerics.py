@@ -73,8 +73,20 @@ def stirling_error(reciprocal: Array) -> Array:
     """log Γ(k) less Stirling's approximation, as a function of 1/k that is smooth at 0."""
     small = reciprocal < 0.1
     near, k = jnp.where(small, reciprocal, 0), 1 / jnp.where(small, 1, reciprocal)
-    series = near * polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], near**2)
-    return jnp.where(small, series, gammaln(k) - (k - 0.5) * jnp.log(k) + k - LOG_SQRT_2PI)
+    exact = gammaln(k) - (k - 0.5) * jnp.log(k) + k - LOG_SQRT_2PI
+    return jnp.where(small, _stirling_series(near), exact)
+
+
+def _stirling_series(reciprocal: Array) -> Array:
+    return reciprocal * polynomial([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], reciprocal**2)
+
+
+def log_factorial(s: Array) -> Array:
+    """log Γ(1 + s) for s ≥ 0. The second derivative of `gammaln` costs as much as a small fit."""
+    k = s + 10
+    # Γ(k)/Γ(1 + s) is a product of nine factors, each taken over k so that it cannot overflow.
+    log_rise = jnp.log(math.prod((s + i) * (1 / k) for i in range(1, 10)))
+    return (s + 0.5) * jnp.log(k) - k + LOG_SQRT_2PI + _stirling_series(1 / k) - log_rise
 
 
 def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> Array:
