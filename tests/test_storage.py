@@ -125,6 +125,34 @@ def test_files_of_format_1_open():
     assert_frame_equal(sel.envelope, make_selection().envelope)
     assert_frame_equal(sel.model_probabilities(), make_selection().model_probabilities())
     assert_series_equal(sel.refit().coef, make_selection().refit().coef)
+    assert_frame_equal(sel.size_probabilities, make_selection().size_probabilities)
+    assert str(sel) == str(make_selection())
+
+
+def make_rich_selection():
+    options = {"penalty": "aicc", "stratify": "a", "noise": True, "groups": [["b", "c"]]}
+    data = cohort(20).assign(a=lambda data: data["a"] > 0)
+    return jaxaft.select("whole ~ a + b + c", data, loss="least_squares", bootstrap=9, **options)
+
+
+def make_curves():
+    return jaxaft.selection_curves([9, 4, 3], [1, 2, 3.5], n=50, replicates=[[9, 8, 1], [7, 2, 2]])
+
+
+FORMAT_2 = {
+    "fit": (make_sampled_fit, lambda fit: fit.drop1()),
+    "size-biased": (make_size_biased_fit, lambda fit: fit.predict_quantile(None, [0.3, 0.6])),
+    "selection": (make_rich_selection, lambda sel: sel.size_probabilities),
+    "curves": (make_curves, lambda curves: curves.model_probabilities()),
+}
+
+
+@pytest.mark.parametrize("kind", FORMAT_2)
+def test_files_of_format_2_open(kind):
+    """They were written by those functions, and must never be written again."""
+    (make, ask), loaded = FORMAT_2[kind], jaxaft.load(SAVED / f"{kind}-format-2.jaxaft")
+    assert str(loaded) == str(make())
+    assert_frame_equal(ask(loaded), ask(make()))
 
 
 def test_lost_coefficients_and_a_custom_distribution_survive(tmp_path):

@@ -115,13 +115,16 @@ def _explain_failure(design: Design, estimate: core.Estimate) -> str:
         return f"The fit did not converge in {estimate.iterations} iterations. Look for {suspects}."
     if estimate.status == Status.UNBOUNDED:
         cause = f"the model can fit the event times exactly, so the scale goes to 0{place}"
-    elif drift < 0 and design.spec.sampling == "current_duration":
+    elif not drift > 0 and design.spec.sampling == "current_duration":
         cause = (
             f"the durations look uniform, as if every spell had the same length, so the scale "
             f"goes to 0{place}"
         )
     elif drift < 0:
         cause = f"the model can put the time inside every interval, so the scale goes to 0{place}"
+    elif drift > 0 and design.spec.sampling:
+        cause = f"the scale goes to infinity{place}"
+        remedy = "The times vary more than a biased sample of this distribution can. Try another."
     elif drift > 0:
         cause = f"the scale goes to infinity{place}, since events grow no more likely with time"
     else:
