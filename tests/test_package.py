@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 import subprocess
@@ -14,7 +15,24 @@ ROOT = Path(__file__).parents[1]
 
 
 def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+    """A new process, which compiles as users' programs do."""
+    env = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, env=env)
+
+
+def test_fully_optimised_code_equals_numpy_on_a_large_odd_number_of_rows():
+    script = """
+import jax, numpy as np
+from jaxaft import core
+jax.config.update("jax_enable_x64", True)
+x = np.random.default_rng(0).normal(size=(20_001, 4))
+x[:, 0], y = 1, core.right_censored(np.exp(x[:, 0] + x[:, 1]), True)
+fits = jax.vmap(lambda m: core.fit(x, y, dist=core.LogNormal(), mask=m))(np.tri(4, dtype=bool))
+expected = [np.pad(np.linalg.lstsq(x[:, :k], y.log_time)[0], (0, 4 - k)) for k in (1, 2, 3, 4)]
+print(np.abs(fits.params.coef - np.array(expected)).max())
+"""
+    assert float(python("-c", script).stdout) < 1e-10
 
 
 def test_import_changes_no_jax_setting_makes_no_array_and_loads_no_plotting():
@@ -75,9 +93,9 @@ def test_least_squares_has_mandel_and_ritovs_errors():
     assert table["coverage"].between(0.945, 0.955).all()
 
 
-@pytest.mark.parametrize("name", ["LengthBiased", "logrank"])
-def test_a_literally_sampled_population_is_recovered(name):
-    table = example("biased_sampling.py")["study"](name, 1000)
+@pytest.mark.parametrize(("name", "data_sets"), [("LengthBiased", 1000), ("logrank", 2000)])
+def test_a_literally_sampled_population_is_recovered(name, data_sets):
+    table = example("biased_sampling.py")["study"](name, data_sets)
     assert (table["bias"].abs() < 3 * table["mc_error"]).all()
     assert table["coverage"].between(0.93, 0.97).all()
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxaft.design import messages
 from jaxaft.regression.model import Floats
+from jaxaft.regression.residuals import independent_totals
 from jaxaft.size_bias.estimators import Estimator, corrections
 
 _DOMINANT_SHARE, _DOMINANT_MULTIPLE = 0.05, 10
@@ -16,6 +17,17 @@ class Population(NamedTuple):
 
     values: Floats
     covariance: Floats
+    skewness: float
+    """Of the intercept's estimate, which the short times give a long tail."""
+
+    def intercept_limits(self, margin: float) -> list[float]:
+        """Johnson's term for skewness lengthens the side of the tail.
+
+        Shortening the other side too, as he does, covers less than no correction.
+        """
+        shift = self.skewness * (2 * margin**2 + 1) / 6
+        reach = np.array([-margin + min(shift, 0), margin + max(shift, 0)])
+        return (self.values[0] + reach * np.sqrt(self.covariance[0, 0])).tolist()
 
 
 def estimate_population(estimator: Estimator, order: float) -> Population:
@@ -39,7 +51,11 @@ def estimate_population(estimator: Estimator, order: float) -> Population:
     influence = np.column_stack([own[:, 0], estimator.influence[:, 1:], own[:, 1]])
     coef = estimator.coef
     values = np.r_[coef[0] + shift, coef[1:], coef[0] + log_mean]
-    return Population(values, estimator.sandwich(influence))
+    parts = independent_totals(influence[:, :1], design)[:, 0]
+    is_repeats = design.spec.weight_kind == "frequency" and design.cluster is None
+    cubes = parts**3 / np.sqrt(design.weights) if is_repeats else parts**3
+    skewness = float(cubes.sum() / max((parts**2).sum() ** 1.5, 1e-300))
+    return Population(values, estimator.sandwich(influence), skewness)
 
 
 def describe_weights(estimator: Estimator, order: float) -> tuple[str, bool]:

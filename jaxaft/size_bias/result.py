@@ -116,7 +116,7 @@ class SizeBiasedFit:
         else:
             value, se = self.population_intercept, np.sqrt(self._population.covariance[0, 0])
             label = f"population intercept, at order {self.order:g}"
-            rows[label] = [value, se, value - margin * se, value + margin * se]
+            rows[label] = [value, se, *self._population.intercept_limits(margin)]
         kind = f"{'cluster-' * bool(spec.clusters)}robust" if spec.robust else "classical"
         footing = (
             intercept,
@@ -147,7 +147,7 @@ class SizeBiasedFit:
 
     def predict_mean(self, new: Data = None, *, level: float | None = None) -> Any:
         """E T in the population; with `level=`, an `Interval`."""
-        values, covariance = self._corrected
+        values, covariance, _ = self._corrected
 
         def mean(covariates: Covariates) -> list[Floats]:
             design = np.column_stack([covariates.x[:, 1:], covariates.x[:, 0]])

@@ -143,10 +143,11 @@ def test_an_average_is_the_weighted_mean_of_refits(by):
         pd.DataFrame([getattr(fit, name) for fit in fits])
         .reindex(columns=average.coef.index)
         .fillna(0)
+        .to_numpy()
         for name in ("coef", "se")
     )
     assert_allclose(average.coef, weights @ coef, atol=1e-7)
-    assert_allclose(average.se**2, weights @ (se**2 + (coef - average.coef) ** 2), atol=1e-7)
+    assert_allclose(average.se**2, weights @ (se**2 + (coef - weights @ coef) ** 2), atol=1e-7)
     for predict in (
         lambda m: m.predict_survival(new, [1, 4], given=0.5),
         lambda m: m.predict_mean(new),
