@@ -1,6 +1,7 @@
 """Accelerated failure time survival models and exact model selection curves, in JAX."""
 
 from jaxaft import core
+from jaxaft.batching import single_process
 from jaxaft.core import CurrentDuration, LengthBiased, SizeBiased
 from jaxaft.design import DataWarning, Surv
 from jaxaft.loading import load
@@ -27,6 +28,7 @@ from jaxaft.selection import (
     select,
     selection_curves,
 )
+from jaxaft.simulation import Fitting, Sample, Scenario, Selecting, simulate
 from jaxaft.size_bias import SizeBiasedFit, size_biased_regression
 from jaxaft.storage import FileError
 
@@ -41,9 +43,13 @@ __all__ = [
     "Fit",
     "FitError",
     "FitWarning",
+    "Fitting",
     "Interval",
     "LengthBiased",
     "LikelihoodRatio",
+    "Sample",
+    "Scenario",
+    "Selecting",
     "Selection",
     "Shares",
     "SizeBiased",
@@ -58,6 +64,8 @@ __all__ = [
     "lr_test",
     "select",
     "selection_curves",
+    "simulate",
+    "single_process",
     "size_biased_regression",
     "stationarity_test",
 ]

@@ -6,10 +6,12 @@ from jaxaft.batching.layout import (
     QUICK_COMPILE,
     Layout,
     choose_layout,
+    is_accelerated,
     pad,
     padded_rows,
     power_of_two,
 )
+from jaxaft.batching.processes import digest, share_jobs, single_process
 from jaxaft.batching.progress import Progress
 
 __all__ = [
@@ -20,10 +22,14 @@ __all__ = [
     "Progress",
     "block_at",
     "choose_layout",
+    "digest",
     "in_parallel",
+    "is_accelerated",
     "map_rows",
     "pad",
     "padded_rows",
     "power_of_two",
     "run_jobs",
+    "share_jobs",
+    "single_process",
 ]

@@ -1,4 +1,4 @@
-"""Runs jobs whose batches of problems go, in tiles, to all cores or to the accelerator.
+"""Runs jobs whose batches of problems go, in tiles, to all cores or local devices.
 
 A job is a generator. It yields a `Batch`, is sent that batch's results, and at last returns its
 own. Jobs advance in the calling thread while worker threads run the compiled tiles, so one
@@ -8,7 +8,7 @@ job's bookkeeping overlaps the others' arithmetic, and Ctrl-C lands in the calle
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -58,10 +58,10 @@ def _map_tiles(
     return lax.fori_loop(0, -(-count // tile), store, empty)
 
 
-def _call(batch: Batch, start: int, stop: int) -> Any:
+def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
     problems = jax.tree.map(lambda leaf: pad(leaf[start:stop], batch.layout.call), batch.problems)
-    # The setting is per thread.
-    with jax.enable_x64(True):
+    # These settings are per thread.
+    with jax.enable_x64(True), jax.default_device(device):
         results = _map_tiles(
             batch.function, batch.layout.tile, batch.shared, problems, stop - start
         )
@@ -70,7 +70,7 @@ def _call(batch: Batch, start: int, stop: int) -> Any:
 
 def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
     """Each job's result, in order. Only a few jobs are alive at once, which bounds memory."""
-    threads = workers()
+    threads, devices = workers(), cycle(jax.local_devices())
     waiting = enumerate(jobs)
     alive: dict[int, tuple[Job[Result], list[Future[Any]]]] = {}
     finished: dict[int, Result] = {}
@@ -87,7 +87,10 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
         count = len(jax.tree.leaves(batch.problems)[0])
         spans = batch.layout.spans(count, ways=max(threads - len(alive), 1))
         # Jobs put their hardest problems last, and starting on those evens out the cores.
-        alive[index] = job, [pool.submit(_call, batch, *span) for span in reversed(spans)]
+        alive[index] = (
+            job,
+            [pool.submit(_call, batch, next(devices), *span) for span in reversed(spans)],
+        )
 
     ready: list[tuple[int, Job[Result], Any]] = [
         (index, job, None) for index, job in islice(waiting, min(threads, 8) + 2)

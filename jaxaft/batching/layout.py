@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 _CPU_TILE_BYTES = 2**19
 _CPU_CALL_PROBLEMS = 2**11
 _CPU_CALL_BYTES = 2**24
-_ACCELERATOR_TILE_BYTES = 2**27
+# A lane's temporaries take about ten times its own bytes, and two tiles run at once.
+_ACCELERATOR_TILE_SHARE = 1 / 128
 QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """Compiler options for one-off work. They halve the wait on JAX 0.10, but slow a tile down."""
 
@@ -28,9 +29,14 @@ class Layout(NamedTuple):
         return [(start, min(start + step, count)) for start in range(0, count, step)]
 
 
+def is_accelerated() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def workers() -> int:
-    """A thread per core; or two, which keep an accelerator fed."""
-    return (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 2
+    """A thread per core; or two for each accelerator, which keep it fed."""
+    devices = jax.local_device_count()
+    return 2 * devices if is_accelerated() else max(os.cpu_count() or 1, devices)
 
 
 def power_of_two(target: float, low: int, high: int) -> int:
@@ -38,13 +44,14 @@ def power_of_two(target: float, low: int, high: int) -> int:
     return min(max(2 ** (max(int(target), 1).bit_length() - 1), low), high)
 
 
-def choose_layout(bytes_per_problem: int) -> Layout:
+def choose_layout(bytes_per_problem: int, *, shares_data: bool = True) -> Layout:
     """On CPU a tile must stay in cache. An accelerator wants as many lanes as memory allows."""
-    if jax.default_backend() != "cpu":
-        tile = power_of_two(_ACCELERATOR_TILE_BYTES / bytes_per_problem, 1, 8192)
+    if is_accelerated():
+        memory = min(device.memory_stats()["bytes_limit"] for device in jax.local_devices())
+        tile = power_of_two(_ACCELERATOR_TILE_SHARE * memory / bytes_per_problem, 1, 2**14)
         return Layout(tile, tile)
     # Larger problems miss the cache anyway, and a few lanes then share each read of the data.
-    least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 32)
+    least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 32 if shares_data else 1)
     tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 128)
     # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
     return Layout(tile, power_of_two(_CPU_CALL_BYTES / bytes_per_problem, tile, _CPU_CALL_PROBLEMS))

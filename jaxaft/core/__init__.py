@@ -11,19 +11,25 @@ from jaxaft.core.distributions import (
     Weibull,
 )
 from jaxaft.core.draws import Cohort, draw_cohort, draw_rows, draw_times
-from jaxaft.core.estimate import Estimate, fit
+from jaxaft.core.estimate import Estimate
+from jaxaft.core.fitting import fit
+from jaxaft.core.general import Training, general_loglik, train
 from jaxaft.core.least_squares import LeastSquares, least_squares
 from jaxaft.core.likelihood import Params, loglik
+from jaxaft.core.paths import elastic_net_path
 from jaxaft.core.resampling import bootstrap_weights
 from jaxaft.core.response import Response, interval_censored, right_censored
-from jaxaft.core.sampling import CurrentDuration, LengthBiased, SizeBiased
+from jaxaft.core.sampling import CurrentDuration, LengthBiased, SizeBiased, weighted
 from jaxaft.core.selection_curves import (
     TIE_TOLERANCE,
     Envelope,
+    SoftEnvelope,
     curves,
     envelope,
     k_rank_curves,
     ranks,
+    soft_envelope,
+    soft_inclusion,
 )
 from jaxaft.core.status import Status
 
@@ -45,19 +51,27 @@ __all__ = [
     "Params",
     "Response",
     "SizeBiased",
+    "SoftEnvelope",
     "Status",
+    "Training",
     "Weibull",
     "bootstrap_weights",
     "curves",
     "draw_cohort",
     "draw_rows",
     "draw_times",
+    "elastic_net_path",
     "envelope",
     "fit",
+    "general_loglik",
     "interval_censored",
     "k_rank_curves",
     "least_squares",
     "loglik",
     "ranks",
     "right_censored",
+    "soft_envelope",
+    "soft_inclusion",
+    "train",
+    "weighted",
 ]

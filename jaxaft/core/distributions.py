@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.scipy.special import erfc, ndtri
 
 from jaxaft.core.law import Law
-from jaxaft.core.log_gamma import TAIL_NODES, LogGamma
+from jaxaft.core.log_gamma import TAIL_NODES, LogGamma, draw_log_gamma
 from jaxaft.core.numerics import (
     LOG_SQRT_2PI,
     both_tails,
@@ -21,7 +21,6 @@ from jaxaft.core.numerics import (
     safe_exponent,
     softplus,
 )
-from jaxaft.core.variates import log_gamma_over_mean
 
 
 class Distribution(ABC):
@@ -84,7 +83,7 @@ class Weibull(_OneLaw):
         return log_factorial(s)
 
     def draw_tilted(self, key: Array, tilt: Array) -> Array:
-        return log_gamma_over_mean(key, 1 + tilt) + jnp.log1p(tilt)
+        return draw_log_gamma(key, 1 + tilt) + jnp.log1p(tilt)
 
 
 @dataclass(frozen=True)

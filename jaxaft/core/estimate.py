@@ -1,7 +1,6 @@
-"""One maximum likelihood fit, in the caller's units."""
+"""One maximum likelihood fit of prepared data, and its outcome in the caller's units."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,22 +9,18 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
+from jaxaft.core.distributions import Distribution
 from jaxaft.core.kernel import Expansion, expand
 from jaxaft.core.likelihood import Params
 from jaxaft.core.newton import MAX_ITERATIONS, Newton, Solution
 from jaxaft.core.problem import (
     Coordinates,
     Problem,
-    Rows,
-    prepare,
     residuals,
     shape_of,
     to_params,
-    with_precision,
 )
-from jaxaft.core.response import Response
-from jaxaft.core.sampling import Sampling
+from jaxaft.core.shrinkage import shrunk
 from jaxaft.core.status import Status
 from jaxaft.core.tie import Tie
 
@@ -49,85 +44,6 @@ class Estimate(NamedTuple):
     """The last Newton step. It is nearly 0 at a maximum, and otherwise shows what runs off."""
 
 
-@partial(jax.jit, static_argnames="dist")
-def fit(
-    x: ArrayLike,
-    y: Response,
-    *,
-    dist: Distribution = WEIBULL,
-    weights: ArrayLike | None = None,
-    mask: ArrayLike | None = None,
-    offset: ArrayLike | None = None,
-    x_scale: ArrayLike | None = None,
-    scale: ArrayLike | None = None,
-    sampling: Sampling | None = None,
-    reference: ArrayLike | None = None,
-    max_iterations: ArrayLike = MAX_ITERATIONS,
-) -> Estimate:
-    """Maximise `loglik` by damped Newton steps, in the floating type of the data.
-
-    Parameters
-    ----------
-    x : (n, p) array
-        The design, with its own intercept column. It need not be centred or scaled.
-    y : Response
-    dist : Distribution
-    weights : (n,) array, optional
-        Integer weights equal repeated rows.
-    mask : (p,) boolean array, optional
-        The columns in the model. The others get a coefficient of 0.
-    offset : (n,) array, optional
-    x_scale : (n, s) array, optional
-        A design for log σ, with its own intercept column or with a column per stratum.
-    scale : float, optional
-        Fixes σ.
-    sampling, reference
-        As in `loglik`.
-    max_iterations : int
-
-    Examples
-    --------
-    >>> import jax, jax.numpy as jnp
-    >>> from jaxaft import core
-    >>> y = core.right_censored([2.0, 3.0, 7.0], [True, False, True])
-    >>> counts = jnp.array([[1, 1, 1], [3, 0, 2]])
-    >>> fit = lambda w: core.fit(jnp.ones((3, 1)), y, dist=core.Exponential(), weights=w)
-    >>> means = jnp.exp(jax.vmap(fit)(counts).params.coef[:, 0])  # exposure per event
-    >>> [round(mean, 3) for mean in means.tolist()]
-    [6.0, 4.0]
-    """
-    dist, x = as_distribution(dist), jnp.asarray(x)
-    if x.ndim != 2 or x.shape[:1] != y.log_time.shape:
-        raise ValueError(f"x must be (n, p) for y of shape (n,), not {x.shape} for {y[0].shape}.")
-    if sum(given is not None for given in (x_scale, scale, dist.fixed_scale)) > 1:
-        raise ValueError("Only one of x_scale=, scale= and the distribution can set σ.")
-    dtype = jnp.result_type(x, y.log_time, jnp.float32)
-    weights = jnp.ones(len(x), dtype) if weights is None else jnp.asarray(weights, dtype)
-    offset, x_scale = (None if a is None else jnp.asarray(a, dtype) for a in (offset, x_scale))
-    y = y.sampled(sampling, reference)
-    rows = Rows(x.astype(dtype), y, offset, x_scale)
-
-    finite = jnp.isfinite(rows.columns).all(axis=1)
-    if x_scale is not None:
-        finite &= jnp.isfinite(x_scale).all(axis=1)
-    valid = ((weights == 0) | (finite & (weights > 0) & jnp.isfinite(weights))).all()
-    if scale is not None:
-        valid &= jnp.greater(scale, 0) & jnp.isfinite(scale)
-    # A copy of a good row keeps NaN out of the matrix products, and a constant column constant.
-    source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
-    rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
-
-    # Under sampling, a censored time is unlikely if the mean is far above it.
-    informative = ((y.bounded_above | (y.sampling is not None)) & (y.in_sample(weights) > 0)).any()
-    if y.width is not None:
-        informative &= ((y.width >= 0) & (weights > 0)).any()
-    budget = jnp.where(valid & informative, max_iterations, 0)
-    mask = None if mask is None else jnp.asarray(mask, bool)
-    result, _ = estimate(prepare(rows, dist, scale), dist, weights, mask, budget)
-    status = jnp.where(informative, result.status, Status.NO_EVENTS)
-    return result._replace(status=jnp.where(valid, status, Status.INVALID_DATA).astype(jnp.int32))
-
-
 def estimate(
     problem: Problem,
     dist: Distribution,
@@ -136,28 +52,51 @@ def estimate(
     max_iterations: ArrayLike = MAX_ITERATIONS,
 ) -> tuple[Estimate, Array]:
     """`fit` on prepared data; and its θ."""
-    coordinates = problem.coordinates
-    at: Callable[[Array], Expansion] = partial(expand, problem, dist, weights)
-    free, start = coordinates.free, coordinates.start
+    solution = maximise(problem, dist, weights, mask, max_iterations)
+    return summarise(problem, dist, weights, mask, solution), solution.theta
+
+
+def maximise(
+    problem: Problem,
+    dist: Distribution,
+    weights: Array,
+    mask: Array | None,
+    max_iterations: ArrayLike,
+    penalty: tuple[Array, Array] | None = None,
+    start: Array | None = None,
+) -> Solution:
+    def at(theta: Array) -> Expansion:
+        expansion = expand(problem, dist, weights, theta)
+        return expansion if penalty is None else shrunk(expansion, penalty, theta)
+
+    coordinates, restricted = problem.coordinates, at
+    free, start = coordinates.free, coordinates.start if start is None else start
     if mask is not None:
-        in_model = jnp.pad(mask, (0, len(free) - len(mask)), constant_values=True)
-        tie = Tie.of(coordinates, in_model)
-        at, free, start = tie.restrict(at), free & in_model, jnp.where(in_model, start, 0)
+        tie = Tie.of(coordinates, in_model := widened(mask, len(free)))
+        restricted, free, start = tie.restrict(at), free & in_model, jnp.where(in_model, start, 0)  # type: ignore[assignment]
         start /= 1 + jnp.abs(tie.follows[len(mask)]) * free[len(mask)]
     newton = Newton.of(problem, dist, weights, free, max_iterations=max_iterations, confirmations=3)
-    solution = ascend(newton, dist, at, start)
-    if mask is not None:
-        solution = tie.release(solution)
+    solution = ascend(newton, dist, restricted, start)
+    return solution if mask is None else tie.release(solution)
 
+
+def widened(mask: Array, size: int) -> Array:
+    """Over all of θ. What follows the columns is always in the model."""
+    return jnp.pad(mask, (0, size - len(mask)), constant_values=True)
+
+
+def summarise(
+    problem: Problem, dist: Distribution, weights: Array, mask: Array | None, solution: Solution
+) -> Estimate:
     moves = jnp.abs(residuals(problem, solution.last.step))
     movement = jnp.where(problem.y.in_sample(weights) > 0, moves, 0).max()
-    result = conclude(coordinates, dist, solution, movement)
-    if mask is not None:
-        # Undoing the centring leaves rounding error where a masked intercept is 0.
-        kept = in_model[: len(result.vcov)]
-        params = result.params._replace(coef=result.params.coef * mask)
-        result = result._replace(params=params, vcov=result.vcov * kept * kept[:, None])
-    return result, solution.theta
+    result = conclude(problem.coordinates, dist, solution, movement)
+    if mask is None:
+        return result
+    # Undoing the centring leaves rounding error where a masked intercept is 0.
+    kept = widened(mask, len(result.vcov))
+    params = result.params._replace(coef=result.params.coef * mask)
+    return result._replace(params=params, vcov=result.vcov * kept * kept[:, None])
 
 
 def ascend(
@@ -206,7 +145,7 @@ def conclude(
     values, unflatten = ravel_pytree(to_params(coordinates, dist, theta))
     jacobian = jax.jacfwd(lambda t: ravel_pytree(to_params(coordinates, dist, t))[0])(theta)
     vcov = jnp.linalg.multi_dot([jacobian, last.inverse, jacobian.T], precision="highest")
-    drift = unflatten((jacobian * last.step).sum(axis=1))
+    drift = unflatten(lax.stop_gradient(jacobian * last.step).sum(axis=1))
     values, vcov = (jnp.where(status <= Status.DIVERGING, a, jnp.nan) for a in (values, vcov))
     loglik = jnp.where(status <= Status.SCALE_DIVERGING, solution.loglik, jnp.nan)
     aliased = solution.aliased[:index]

@@ -65,14 +65,18 @@ def _is_sampled_linearly(problem: Problem) -> bool:
     return is_power and y.reference is None and problem.scale_design is None
 
 
-def expand(problem: Problem, dist: Distribution, weights: Array, theta: Array) -> Expansion:
-    """Evaluate at θ."""
+def expand(
+    problem: Problem, dist: Distribution, weights: Array, theta: Array, *, reversible: bool = False
+) -> Expansion:
+    """Evaluate at θ. Only the slower, `reversible` result has a safe gradient in the data."""
     index, size = problem.coordinates.precision_index, len(theta)
     time_spread, sharpest = problem.coordinates.location.spread[-1], theta[index]
     ones = jnp.ones_like(problem.design[:, :1])
     y = problem.y._replace(sampling=None) if _is_sampled_linearly(problem) else problem.y
 
     point, designs = {"z": residuals(problem, theta)}, {"z": (problem.design, 0)}
+    if reversible:
+        point["z"] = jnp.where(weights != 0, point["z"], 0)
     if dist.uses_scale or any(part is not None for part in (y.width, y.delay, y.sampling)):
         point["precision"], designs["precision"] = theta[index], (ones, index)
     if problem.scale_design is not None:

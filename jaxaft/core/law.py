@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxaft.core.numerics import bisect, derivative, log_complement
+from jaxaft.core.numerics import at_level, bisect, derivative, log_complement
 from jaxaft.core.quadrature import log_tilted_integral
 
 
@@ -55,16 +55,17 @@ class Law(ABC):
 
     def draw_tilted(self, key: Array, tilt: Array) -> Array:
         """A value for each tilt s, from the density proportional to exp(sw)·f(w)."""
-        target = self.log_mgf(tilt) - _positive_exponential(key, tilt)
 
-        def invert(tilt: Array, target: Array) -> Array:
-            return bisect(
-                lambda z: log_tilted_integral(self.log_pdf, tilt, z, jnp.inf) - target, tilt
-            )
+        def log_sf(z: Array, tilt: Array) -> Array:
+            return log_tilted_integral(self.log_pdf, tilt, z, jnp.inf) - self.log_mgf(tilt)
+
+        def invert(row: tuple[Array, Array]) -> Array:
+            tilt, fall = row
+            return at_level(log_sf, bisect(lambda z: log_sf(z, tilt) + fall, tilt), tilt)
 
         # In batches, since each value holds all the rule's nodes.
-        flat = lax.map(lambda row: invert(*row), (tilt.ravel(), target.ravel()), batch_size=256)
-        return flat.reshape(tilt.shape)
+        rows = tilt.ravel(), _positive_exponential(key, tilt).ravel()
+        return lax.map(invert, rows, batch_size=256).reshape(tilt.shape)
 
 
 def _positive_exponential(key: Array, like: Array) -> Array:

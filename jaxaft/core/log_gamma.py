@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxaft.core.law import Law
 from jaxaft.core.numerics import (
     LOG_SQRT_2PI,
+    at_level,
     both_tails,
     exp_remainder,
     safe_exponent,
@@ -67,7 +68,7 @@ class LogGamma(Law):
     def draw_tilted(self, key: Array, tilt: Array) -> Array:
         # This close to 0, the law is the normal to within a part in a million.
         q = jnp.where(jnp.abs(self.q) < 1e-6, 1e-6, self.q)
-        return (log_gamma_over_mean(key, (1 + tilt * q) / q**2) + jnp.log1p(tilt * q)) / q
+        return (draw_log_gamma(key, (1 + tilt * q) / q**2) + jnp.log1p(tilt * q)) / q
 
     def _held(self, z: Array) -> Array:
         """Stop short of overflow, where the tail is 0 already."""
@@ -82,6 +83,15 @@ class LogGamma(Law):
         slope, bend = z * (1 + q * z * exp_remainder(q * z)), jnp.exp(q * z)
         t, weights = _tail_rule(*map(lax.stop_gradient, (slope, bend, q)))
         return jnp.log((weights * jnp.exp(-slope * t - bend * _fall(t, q))).sum(axis=0))
+
+
+def draw_log_gamma(key: Array, shape: Array) -> Array:
+    """`log_gamma_over_mean`, which moves with the shape as its quantile does."""
+
+    def log_odds(value: Array, shape: Array) -> Array:
+        return jnp.subtract(*LogGamma(shape**-0.5).log_tails(value * shape**0.5))
+
+    return at_level(log_odds, log_gamma_over_mean(key, shape), shape)
 
 
 def _tail_rule(slope: Array, bend: Array, q: Array) -> tuple[Array, Array]:

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.kernel import Expansion, is_concave, is_tame, rounding
+from jaxaft.core.numerics import varying, while_loop
 from jaxaft.core.problem import Problem
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import Solve, pivot_floor, solve
@@ -85,7 +85,7 @@ class Newton:
         may_lack_exact_times = has_intervals or y.sampling is not None
         return cls(
             free,
-            weights.sum(),
+            varying(weights.sum(), problem),
             weights.mean() if y.reference is None else weights.sum() / (~y.reference).sum(),
             (y.event & (weights > 0)).any() if may_lack_exact_times else True,
             max_iterations,
@@ -99,7 +99,7 @@ class Newton:
         def iterate(state: State) -> State:
             return self.advance(state, expand(self.propose(state)))
 
-        return self.finish(lax.while_loop(self.is_running, iterate, self.begin(start)))
+        return self.finish(while_loop(self.is_running, iterate, self.begin(start), self))
 
     def begin(self, start: Array) -> State:
         zero, zeros, count = jnp.zeros((), start.dtype), jnp.zeros_like(start), jnp.int32(0)

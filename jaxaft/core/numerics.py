@@ -1,7 +1,10 @@
 """Scalar functions whose first two derivatives stay accurate in the tails."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +18,34 @@ _BISECTION_REACH = 20.0
 def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """The derivative of an elementwise function."""
     return lambda values: jax.jvp(function, (values,), (jnp.ones_like(values),))[1]
+
+
+def varying(tree: Any, *anchors: Any) -> Any:
+    """The same values, typed as differing between shards wherever any of the anchors does.
+
+    Inside `shard_map`, a loop's state must start with the type that its body gives it.
+    """
+    firsts = (jnp.ravel(leaf)[0] for leaf in jax.tree.leaves(anchors) if jnp.size(leaf))
+    flag = reduce(operator.or_, (first == first for first in firsts), jnp.asarray(True))
+    return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), tree)
+
+
+def while_loop(is_running: Callable, advance: Callable, first: Any, *anchors: Any) -> Any:
+    """`lax.while_loop`, for a body that depends on its first state and the anchors alone."""
+    return lax.while_loop(is_running, advance, varying(first, first, *anchors))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def at_level(level: Callable[[Array, Array], Array], z: Array, parameter: Array) -> Array:
+    """z, with the derivatives that hold an elementwise level(z, parameter) where it is."""
+    return z
+
+
+@at_level.defjvp
+def _at_level_jvp(level: Any, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    z, parameter = at_level(level, *primals), primals[1]
+    rise = derivative(partial(level, z))(parameter)
+    return z, -rise / derivative(lambda z: level(z, parameter))(z) * tangents[1]
 
 
 def safe_exponent(values: Array) -> float:
@@ -99,8 +130,8 @@ def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> A
         length = (_BISECTION_REACH * 0.5 ** (step + 1)).astype(middle.dtype)
         return middle + jnp.where(upwards, length, -length)
 
-    shape = jax.eval_shape(falling, like)
-    return jnp.sinh(lax.fori_loop(0, steps, halve, jnp.zeros(shape.shape, shape.dtype)))
+    probe = lax.stop_gradient(falling(like))
+    return jnp.sinh(lax.fori_loop(0, steps, halve, varying(jnp.zeros_like(probe), probe)))
 
 
 def congruent(matrix: Array, a: Array, b: Array) -> Array:

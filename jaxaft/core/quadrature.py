@@ -43,7 +43,7 @@ def log_tilted_integral(
     upper: ArrayLike,
     factor: Callable[[Array], Array] = jnp.ones_like,
 ) -> Array:
-    """log ∫ exp(tilt·w)·factor(w)·f(w) dw, elementwise. Differentiate it in forward mode only.
+    """log ∫ exp(tilt·w)·factor(w)·f(w) dw, elementwise.
 
     The panels widen geometrically on each side of the point nearest to 0, so that one rule serves
     a sharp tail and a slow one.
@@ -62,7 +62,10 @@ def log_tilted_integral(
         points.append(centre + direction * (stretch - unit))
         widths.append(span * weights * stretch)
     w = jnp.concatenate(points)
-    height = tilt * w + log_pdf(w)
-    peak = lax.stop_gradient(jnp.nanmax(height, axis=0))
-    terms = jnp.concatenate(widths) * factor(w) * jnp.exp(height - peak)
-    return peak + jnp.log(jnp.where(height - peak > _NEGLIGIBLE, terms, 0).sum(axis=0))
+    height = lax.stop_gradient(tilt * w + log_pdf(w))
+    peak = jnp.nanmax(height, axis=0)
+    # Masking only the result would still send 0 * inf through the gradient.
+    counts = height - peak > _NEGLIGIBLE
+    w = jnp.where(counts, w, centre)
+    terms = jnp.concatenate(widths) * factor(w) * jnp.exp(tilt * w + log_pdf(w) - peak)
+    return peak + jnp.log(jnp.where(counts, terms, 0).sum(axis=0))

@@ -9,7 +9,7 @@ becomes the likelihood with the law of x known.
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxaft.core.numerics import softplus
+from jaxaft.core.numerics import softplus, while_loop
 
 _MAX_STEPS = 40
 
@@ -46,12 +46,13 @@ def balance(log_chance: Array, is_reference: Array, weights: Array) -> Array:
         move = step(*fixed, state[0])
         return state[0] + move, move, state[2] + 1
 
-    intercept, _, _ = lax.while_loop(
+    intercept, _, _ = while_loop(
         lambda state: (jnp.abs(state[1]) > tolerance) & (state[2] < _MAX_STEPS),
         advance,
         (start, jnp.ones_like(start), jnp.int32(0)),
     )
-    # A last step sharpens the root, and gives it its first derivatives.
+    # Two more steps give the root its first three derivatives.
+    intercept += step(log_chance, weights, intercept)
     return intercept + step(log_chance, weights, intercept)
 
 

@@ -5,7 +5,9 @@ A row's likelihood is the population's, times its weight w, over E(w | x).
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -13,12 +15,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.nn import logsumexp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxaft.core.law import Law
+from jaxaft.core.numerics import safe_exponent
 from jaxaft.core.quadrature import gauss_legendre, log_tilted_integral
 
 PANEL_NODES = 8
+REACHES = 0.2, 0.5, 1, 2, 3, 4.5, 6.5, 9, 13, 20, 35, 70, 150, 400
+"""Where a table's panels end, in standard deviations of log T from a row's own time."""
 OVERFLOW = 700.0
 """Stands in a table for the log of a weight that is too large to hold."""
 
@@ -186,3 +191,58 @@ class WeightTable(Sampling):
         counts = lax.stop_gradient(law.log_pdf(nodes)) > -1e4
         log_pdf = jnp.where(counts, law.log_pdf(jnp.where(counts, nodes, 0)), -jnp.inf)
         return self.log_masses.T + log_pdf + jnp.log(precision)
+
+
+@partial(jax.jit, static_argnames="function")
+def weighted(
+    function: Callable[[Array, Any], Array],
+    time: ArrayLike,
+    x: Any = None,
+    *,
+    spread: ArrayLike = 1.0,
+    breaks: ArrayLike = (),  # type: ignore[assignment]
+) -> WeightTable:
+    """The `sampling=` of exact times that were drawn with any weight w(t, x).
+
+    Parameters
+    ----------
+    function : function
+        Of one time and one row of `x`, written in JAX.
+    time : (n,) array
+    x : pytree of arrays with the rows on the first axis, optional
+    spread : float
+        The standard deviation of log T given x, to within a factor of 3.
+    breaks : (k,) or (n, k) array
+        The times at which w jumps or bends.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> time = jnp.array([2.0, 3.0, 7.0])
+    >>> over_1 = core.weighted(lambda t, x: t > 1, time, breaks=jnp.ones(1))
+    >>> y = core.right_censored(time, True)
+    >>> fit = core.fit(jnp.ones((3, 1)), y, dist=core.Exponential(), sampling=over_1)
+    >>> round(float(jnp.exp(fit.params.coef[0])), 3)  # the mean excess
+    3.0
+    """
+    time = jnp.asarray(time) * 1.0
+    # The nodes stay put as the times move, and only their distances from those times change.
+    held, reaches = lax.stop_gradient((time, jnp.asarray(REACHES, time.dtype) * spread))
+    reaches = jnp.minimum(reaches, safe_exponent(time) / 2 * (reaches / reaches[-1]) ** 0.5)
+
+    def tabulate(time: Array, held: Array, row: Any, breaks: Array) -> WeightTable:
+        edges = jnp.sort(
+            jnp.concatenate([-reaches, jnp.zeros(1, time.dtype), reaches, jnp.log(breaks / held)])
+        )
+        nodes, weights = (jnp.asarray(part, time.dtype) for part in gauss_legendre(PANEL_NODES))
+        widths = jnp.diff(edges)[:, None]
+        points = jnp.append(held * jnp.exp(edges[:-1, None] + widths * nodes), time)
+        masses = jax.vmap(function, (0, None))(points, row) * jnp.append(widths * weights, 1)
+        logs = jnp.where(masses != 0, jnp.log(jnp.where(masses != 0, masses, 1)), -jnp.inf)
+        return WeightTable(edges - jnp.log(time / held), logs[:-1], logs[-1])
+
+    breaks = jnp.asarray(breaks, time.dtype)
+    return jax.vmap(tabulate)(
+        time, held, x, jnp.broadcast_to(breaks, (len(time), breaks.shape[-1]))
+    )

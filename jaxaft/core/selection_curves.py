@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jaxaft.core.numerics import while_loop
+
 TIE_TOLERANCE = 1e-6
 
 
@@ -118,6 +120,63 @@ def envelope(
     )
 
 
+class SoftEnvelope(NamedTuple):
+    value: Float[Array, " l"]
+    shares: Float[Array, "l m"]
+    """Of the models. Each row sums to 1."""
+
+
+@jax.jit
+def soft_envelope(
+    loss: ArrayLike, penalty: ArrayLike, lambdas: ArrayLike, temperature: ArrayLike = 2.0
+) -> SoftEnvelope:
+    """A smooth envelope, −T·log Σ exp(−M/T), which tends to the exact one as T falls to 0.
+
+    At T = 2 and λ = 2, the shares are Akaike weights.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> soft = core.soft_envelope(jnp.array([9.0, 4.0]), jnp.array([1, 2]), jnp.array([5.0]))
+    >>> soft.shares.tolist()
+    [[0.5, 0.5]]
+    """
+    is_candidate = jnp.isfinite(loss)
+    scores = -curves(jnp.where(is_candidate, loss, 0), penalty, lambdas) / temperature
+    value = -jax.nn.logsumexp(scores, axis=-1, where=is_candidate) * jnp.asarray(temperature)
+    return SoftEnvelope(value, jax.nn.softmax(scores, where=is_candidate))
+
+
+@jax.jit
+def soft_inclusion(
+    loss: ArrayLike,
+    penalty: ArrayLike,
+    masks: ArrayLike,
+    lambdas: ArrayLike,
+    temperature: ArrayLike = 2.0,
+) -> Float[Array, "l p"]:
+    """A smooth inclusion curve: the `soft_envelope` share of the models that hold each column.
+
+    `masks` has a row per model. With a row of losses per resample, it is the mean over those that
+    have a candidate.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from jaxaft import core
+    >>> masks = jnp.array([[1, 0], [1, 1]])
+    >>> core.soft_inclusion(jnp.array([9.0, 4.0]), masks.sum(1), masks, jnp.array([5.0])).tolist()
+    [[1.0, 0.5]]
+    """
+    loss = jnp.atleast_2d(loss)
+    usable = jnp.isfinite(loss).any(axis=1)
+    loss = jnp.where(usable[:, None], loss, 0)
+    shares = jax.vmap(lambda row: soft_envelope(row, penalty, lambdas, temperature).shares)(loss)
+    mean = jnp.moveaxis(shares, 0, -1).mean(axis=-1, where=usable)
+    return jnp.matmul(mean, jnp.asarray(masks, mean.dtype), precision="highest")
+
+
 def _walk_hull(
     loss: Array, penalty: Array, lambda_max: Array, tolerance: float
 ) -> tuple[Array, Array, Array]:
@@ -139,5 +198,5 @@ def _walk_hull(
 
     first = jnp.where(jnp.isfinite(loss.min()), winner(loss), -1)
     nobody = jnp.full_like(index, -1)
-    _, before, after = lax.while_loop(lambda s: s[0] >= 0, advance, (first, nobody, nobody))
+    _, before, after = while_loop(lambda s: s[0] >= 0, advance, (first, nobody, nobody), lambda_max)
     return before, after, (index == first) | (before >= 0)

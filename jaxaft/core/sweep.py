@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxaft.core.numerics import varying
+
 
 class Solve(NamedTuple):
     """The step H⁻¹g and the decrement g'H⁻¹g. Skipped columns are 0 in `step` and `inverse`."""
@@ -58,7 +60,7 @@ def solve(information: Array, gradient: Array, free: Array, total_weight: Array)
         return rows, *plan(rows, column + 1), decrement + row[-1] ** 2 * reciprocal, swept
 
     state = rows, *plan(rows, jnp.int32(0)), jnp.zeros_like(gradient[0]), jnp.zeros_like(free)
-    rows, _, _, decrement, swept = lax.fori_loop(0, size, sweep, state)
+    rows, _, _, decrement, swept = lax.fori_loop(0, size, sweep, varying(state, state))
 
     unit = jnp.where(swept, unit, 0)
     # Sweeping by rank-one updates leaves 2I − H⁻¹.

@@ -30,7 +30,7 @@ class Tie(NamedTuple):
 
     def restrict(self, at: Callable[[Array], Expansion]) -> Callable[[Array], Expansion]:
         def restricted(theta: Array) -> Expansion:
-            full = at(self._forward(theta))
+            full = at(self.forward(theta))
             gradient = full.gradient + self.follows * (full.gradient * self.intercept).sum()
             information = congruent(full.information, self.intercept, self.follows)
             return full._replace(gradient=gradient, information=information)
@@ -39,8 +39,8 @@ class Tie(NamedTuple):
 
     def release(self, solution: Solution) -> Solution:
         inverse = congruent(solution.last.inverse, self.follows, self.intercept)
-        last = solution.last._replace(step=self._forward(solution.last.step), inverse=inverse)
-        return solution._replace(theta=self._forward(solution.theta), last=last)
+        last = solution.last._replace(step=self.forward(solution.last.step), inverse=inverse)
+        return solution._replace(theta=self.forward(solution.theta), last=last)
 
-    def _forward(self, theta: Array) -> Array:
+    def forward(self, theta: Array) -> Array:
         return theta + self.intercept * (self.follows * theta).sum()

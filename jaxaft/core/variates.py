@@ -4,14 +4,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxaft.core.numerics import while_loop
+
 
 def log_gamma_over_mean(key: Array, shape: Array) -> Array:
     """log(G/shape) for a gamma G of each shape, by Marsaglia and Tsang's rejection.
 
     The ratio keeps its digits however large the shape. A shape that is not positive gives NaN.
+    It carries no derivative.
     """
     size, dtype = shape.shape, shape.dtype
-    shape = jnp.where(shape > 0, shape, jnp.nan)
+    shape = lax.stop_gradient(jnp.where(shape > 0, shape, jnp.nan))
     # The method needs a shape of 1 or more, and a smaller one is made from the next above it.
     boost = jnp.where(shape < 1, 1, 0)
     excess = shape + boost - 1 / 3
@@ -31,6 +34,6 @@ def log_gamma_over_mean(key: Array, shape: Array) -> Array:
 
     key, boosting = jax.random.split(key)
     start = key, jnp.zeros_like(shape), ~jnp.isfinite(shape)
-    _, draws, _ = lax.while_loop(lambda state: ~state[2].all(), attempt, start)
+    _, draws, _ = while_loop(lambda state: ~state[2].all(), attempt, start)
     shrink = boost * jax.random.exponential(boosting, size, dtype)
     return draws + jnp.log1p((boost - 1 / 3) / shape) - shrink / shape

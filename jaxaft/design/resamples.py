@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -44,6 +44,13 @@ class Resamples:
             return cls(design, int(given), int(seed))
         own = _checked(given, design.complete, option)
         return cls(design, len(own), int(seed), own)
+
+    @property
+    def identity(self) -> Any:
+        """A pytree of all that the resamples depend on, and of the rows that they weigh."""
+        scheme, design = self.scheme, self.design
+        draws = self.count, self.seed, self.own, scheme.kind, scheme.size, scheme.strata
+        return draws, design.pooled, design.cluster, design.spec.weight_kind
 
     def groups(self, size: int, *, with_data: bool = False) -> Iterator[NDArray[np.float64]]:
         """The pooled rows' weights, `size` at a time; `with_data`, after the data's own."""

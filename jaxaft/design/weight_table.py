@@ -10,13 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft.core.quadrature import gauss_legendre
-from jaxaft.core.sampling import OVERFLOW, PANEL_NODES, WeightTable
+from jaxaft.core.sampling import OVERFLOW, PANEL_NODES, REACHES, WeightTable
 from jaxaft.design import messages
 
 Floats = NDArray[np.float64]
 MAX_ROWS = 200_000
-# In residual standard deviations from a row's own time.
-_REACHES = np.array([0.2, 0.5, 1, 2, 3, 4.5, 6.5, 9, 13, 20, 35, 70, 150, 400])
+_REACHES = np.array(REACHES)
 _FARTHEST = 100.0
 _MAX_BREAKS = 16
 _ROUGH, _TOO_ROUGH = 1e-7, 1e-4

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -91,20 +92,26 @@ def run_bootstrap(
         lanes[:, : len(separated)] *= ~separated
         return (yield batching.Batch(_Refit(model.dist), (problem, held), lanes, layout))
 
-    draws, failed = refit_resamples(refit, layout.call, design, replicates, seed, progress)
+    draws, failed = refit_resamples(
+        refit, (model.dist.name, model.values), layout.call, design, replicates, seed, progress
+    )
     draws[list(model.limits)] = np.nan
     return Bootstrap(draws.set_axis(model.names, axis=1).iloc[:, model.estimated], failed)
 
 
 def refit_resamples(
     refit: Callable[[Floats], batching.Job[Floats]],
+    estimator: Any,
     size: int,
     design: Design,
     replicates: int | ArrayLike,
     seed: int,
     progress: bool | None,
 ) -> tuple[pd.DataFrame, int]:
-    """The finite results of `refit` on groups of `size` weight vectors, and how many were not."""
+    """The finite results of `refit` on groups of `size` weight vectors, and how many were not.
+
+    `estimator` is a pytree that tells one `refit` from another.
+    """
     resamples = Resamples.of(replicates, design, seed, option="replicates")
     if resamples.count < 2:
         raise ValueError("The bootstrap needs at least 2 resamples, and usually 1,000 or more.")
@@ -115,7 +122,11 @@ def refit_resamples(
         return draws
 
     with jax.enable_x64(True), batching.Progress(resamples.count, progress) as bar:
-        draws = np.concatenate(batching.run_jobs(map(job, resamples.groups(size))))
+        draws = np.concatenate(
+            batching.share_jobs(
+                map(job, resamples.groups(size)), lambda: (resamples.identity, estimator, size)
+            )
+        )
 
     finite = np.isfinite(draws).all(axis=1)
     if finite.sum() < 2:

@@ -4,13 +4,9 @@ A file is named by a digest of everything that its result depends on. So another
 it for its own, and the same job with more resamples can.
 """
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import jax
-import numpy as np
 
 from jaxaft import batching, storage
 from jaxaft.design.records import Record
@@ -20,7 +16,7 @@ _KIND = "checkpoint"
 
 class Checkpoint:
     def __init__(self, folder: storage.PathLike, request: Any) -> None:
-        self._folder, self._request = Path(folder), _digest(request)
+        self._folder, self._request = Path(folder), batching.digest(request)
         if self._folder.exists() and not self._folder.is_dir():
             raise ValueError(f"checkpoint= takes a folder, but {str(folder)!r} is a file.")
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -28,7 +24,7 @@ class Checkpoint:
     def recall_or_run(
         self, group: Any, job: batching.Job[Record], on_recall: Callable[[Record], None]
     ) -> batching.Job[Record]:
-        path = self._folder / f"{_digest((self._request, group))}.jaxaft-part"
+        path = self._folder / f"{batching.digest((self._request, group))}.jaxaft-part"
         try:
             _, record = storage.read(path)
         except (FileNotFoundError, storage.FileError):
@@ -37,13 +33,3 @@ class Checkpoint:
         else:
             on_recall(record)
         return record
-
-
-def _digest(tree: Any) -> str:
-    """Of a pytree of arrays, numbers and text."""
-    digest = hashlib.sha256()
-    for path, leaf in jax.tree.leaves_with_path(tree):
-        array = np.asarray(leaf)
-        digest.update(f"{jax.tree_util.keystr(path)}{array.dtype}{array.shape}".encode())
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:32]

@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxaft import batching
 from jaxaft.core import Status
+from jaxaft.core.estimate import widened
 from jaxaft.core.newton import MAX_ITERATIONS
 from jaxaft.core.problem import Problem, take_columns
 from jaxaft.regression.tiles import tile_layout
@@ -35,7 +36,7 @@ class _InEveryReplicate:
         (whole, table, budgets), (columns, used) = shared, lane
         problem = take_columns(whole, columns)
         start, free = problem.coordinates.start, problem.coordinates.free
-        used = jnp.pad(used, (0, len(free) - len(used)), constant_values=True)
+        used = widened(used, len(free))
 
         def fit(replicate: Array, budget: Array) -> tuple[Array, Array]:
             lane = replicate, free & used, start * used, budget * used[0]

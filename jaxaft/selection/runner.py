@@ -42,6 +42,7 @@ class Runner:
         self._space = plan.space(noise=noise)
         # Enough replicates to fill the tiles. It does not depend on B, so neither does any shape.
         least = 128 if plan.strategy(0) == "pruned" else 64
+        least = 256 if batching.is_accelerated() else least
         to_fill = batching.power_of_two(2**14 / self._space.candidates, least, 1024)
         to_fill = 32 if plan.strategy(0) == "narrow" else to_fill
         per_replicate = 8 * (len(plan.rows.pooled.weights) + 4 * len(self._space.penalties) ** 2)
@@ -96,10 +97,12 @@ class Runner:
 
         groups = enumerate(self._plan.resamples.groups(self._group_size, with_data=bool(k_best)))
         if folder is None:
-            parts = batching.run_jobs(job(*group) for group in groups)
+            parts = self._share((job(*group) for group in groups), reach, k_best)
         else:
             store = Checkpoint(folder, (self._identity(), reach, k_best))
-            parts = batching.run_jobs(store.recall_or_run(g, job(*g), on_recall) for g in groups)
+            parts = self._share(
+                (store.recall_or_run(g, job(*g), on_recall) for g in groups), reach, k_best
+            )
         return Found(
             Envelopes.join([Envelopes.from_record(part) for part in parts]),
             parts[0]["leaders"] and Models(**parts[0]["leaders"]),
@@ -116,13 +119,18 @@ class Runner:
             return models._replace(replicate=models.replicate + index * self._group_size)
 
         groups = enumerate(self._plan.resamples.groups(self._group_size))
-        return join(batching.run_jobs(job(*group) for group in groups))
+        return join(self._share(job(*group) for group in groups))
 
     def near(self, lam: float, distance: float) -> Models:
         """On the original data."""
         frontier = NearFrontier(self._space, lam, distance)
         batching.run_jobs([self._search(self._plan.rows.pooled.weights[None], frontier, 0)])
         return frontier.models()
+
+    def _share(self, jobs: Iterator[batching.Job[Any]], *more: Any) -> list[Any]:
+        return batching.share_jobs(
+            jobs, lambda: (self._identity(), self._plan.resamples.identity, more)
+        )
 
     def _search(
         self, weights: Floats, frontier: Frontier, group: int

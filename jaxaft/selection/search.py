@@ -109,7 +109,11 @@ class Search:
     @cached_property
     def _round_size(self) -> int:
         inverse_bytes = 8 * len(self.fitter.cold_start) ** 2
-        return batching.power_of_two(_ROUND_BYTES / inverse_bytes, 1, 8 * self.fitter.layout.call)
+        # An accelerator takes as long over a few lanes as over a whole call.
+        least = self.fitter.layout.call if batching.is_accelerated() else 1
+        return batching.power_of_two(
+            _ROUND_BYTES / inverse_bytes, least, 8 * self.fitter.layout.call
+        )
 
     @property
     def _is_large(self) -> bool:

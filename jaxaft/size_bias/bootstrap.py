@@ -37,7 +37,7 @@ def run_bootstrap(
         return draws
 
     size = layout.call if method == "least_squares" else layout.tile
-    draws, failed = refit_resamples(refit, size, design, replicates, seed, progress)
+    draws, failed = refit_resamples(refit, method, size, design, replicates, seed, progress)
     return Bootstrap(
         draws.set_axis(design.spec.columns, axis=1) * np.where(aliased, np.nan, 1), failed
     )

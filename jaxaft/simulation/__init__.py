@@ -1,0 +1,7 @@
+"""Simulation studies, drawn and analysed on the device."""
+
+from jaxaft.simulation.analyses import Fitting, Selecting
+from jaxaft.simulation.entry import simulate
+from jaxaft.simulation.scenario import Sample, Scenario
+
+__all__ = ["Fitting", "Sample", "Scenario", "Selecting", "simulate"]
