@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from fitting import timed
+from measure import timed
 from workloads import FORMULA
 
 import jaxaft

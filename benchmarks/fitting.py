@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,26 +12,21 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from lifelines import LogLogisticAFTFitter, LogNormalAFTFitter, WeibullAFTFitter
-from measure import peak_bytes
-from survival import _survival
+import peers
+from measure import peak_bytes, timed
 from workloads import FORMULA, simulate
 
 import jaxaft
 
 _ERRORS = {"weibull": "extreme", "lognormal": "gaussian", "loglogistic": "logistic"}
-_LIFELINES = {
-    "weibull": WeibullAFTFitter,
-    "lognormal": LogNormalAFTFitter,
-    "loglogistic": LogLogisticAFTFitter,
-}
+_FITTERS = {"weibull": "Weibull", "lognormal": "LogNormal", "loglogistic": "LogLogistic"}
 _SLOPES = [0.3] * 10 + [0] * 10
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
+def _lifelines(dist: str, data: pd.DataFrame) -> Any:
+    import lifelines
+
+    return getattr(lifelines, f"{_FITTERS[dist]}AFTFitter")().fit(data, "time", "event")
 
 
 def _side_by_side(
@@ -59,6 +53,8 @@ def _side_by_side(
 
 
 def large() -> bool:
+    from survival import _survival
+
     print("\nfit: n = 10⁶, 20 terms, against survival's survreg_fit_raw")
     data = simulate(10**6, _SLOPES)
     x = np.ascontiguousarray(np.column_stack([np.ones(len(data)), data.iloc[:, :-2]]))
@@ -133,13 +129,13 @@ def small() -> bool:
         _side_by_side(
             dist,
             lambda dist=dist: jaxaft.fit(FORMULA, data, dist=dist),
-            lambda fitter=fitter: fitter().fit(data, "time", "event"),
+            lambda dist=dist: _lifelines(dist, data),
             rounds=9,
             target=30,
             gap=lambda ours, theirs: abs(ours.loglik - theirs.log_likelihood_),
             tolerance=1e-3,
         )
-        for dist, fitter in _LIFELINES.items()
+        for dist in _FITTERS
     ]
     return all(met)
 
@@ -162,8 +158,8 @@ def curves() -> bool:
     print("\npredict_survival: 10⁵ rows at 100 times, against lifelines")
     data, new = simulate(300, [0.3] * 10), simulate(10**5, [0.3] * 10)
     times, met = np.linspace(0.05, 5, 100), []
-    for dist, fitter in _LIFELINES.items():
-        ours, theirs = jaxaft.fit(FORMULA, data, dist=dist), fitter().fit(data, "time", "event")
+    for dist in _FITTERS:
+        ours, theirs = jaxaft.fit(FORMULA, data, dist=dist), _lifelines(dist, data)
         met.append(
             _side_by_side(
                 dist,
@@ -178,7 +174,8 @@ def curves() -> bool:
     return all(met)
 
 
-FITTING = {f"fit-{job.__name__}": job for job in (large, growth, small, sizes, curves)}
+_NEEDS = {large: "survival", growth: "jax", small: "lifelines", sizes: "jax", curves: "lifelines"}
+FITTING = {f"fit-{job.__name__}": job for job, peer in _NEEDS.items() if peers.is_installed(peer)}
 
 if __name__ == "__main__":
     _time_and_memory(int(sys.argv[1]))

@@ -5,14 +5,22 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from workloads import FORMULA, WORKLOADS
 
 import jaxaft
 
 _WARM_SECONDS = 3
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
 
 
 def peak_bytes() -> int:

@@ -7,19 +7,20 @@ with NaN where the peer reports a failure.
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from survival import _survival
 
 CORES = os.cpu_count() or 1
 Timed = tuple[float, np.ndarray]
@@ -48,6 +49,8 @@ class Fits(NamedTuple):
 
 def rust_survival(fits: Fits) -> Timed:
     """It releases the interpreter lock, so threads reach every core."""
+    from survival import _survival
+
     extreme = _survival.SurvregDistribution("extreme")
     inputs = [(np.log(t), e.astype(np.int32), x, w) for x, t, e, w in fits.each()]
 
@@ -98,3 +101,7 @@ def _lifelines_fit(arrays: tuple[np.ndarray, ...]) -> float:
             return WeibullAFTFitter().fit(frame, "t", "e", weights_col="w").log_likelihood_
         except ConvergenceError:
             return np.nan
+
+
+def is_installed(peer: str) -> bool:
+    return bool(shutil.which("Rscript") if peer == "survreg.fit" else find_spec(peer))

@@ -6,7 +6,7 @@ Exits with 1 if an answer differs or a target is missed.
 import argparse
 import json
 import multiprocessing
-import shutil
+import os
 import statistics
 import subprocess
 import sys
@@ -20,6 +20,7 @@ import numpy as np
 import peers
 from biased import BIASED
 from fitting import FITTING
+from research import RESEARCH
 from workloads import WORKLOADS, Workload
 
 _LEAST_AGREEING = 0.9
@@ -83,6 +84,13 @@ def measure(*arguments: str) -> dict[str, Any]:
     return json.loads(subprocess.check_output([sys.executable, script, *arguments]))
 
 
+def describe(ours: dict[str, Any]) -> str:
+    return (
+        f"  jaxaft: {ours['cold']:.3g} s cold, {ours['warm']:.3g} s warm, {ours['fits']:,} fits, "
+        f"{ours['megabytes']:.0f} MB"
+    )
+
+
 def resamples() -> bool:
     print("\nThe pbc job, as B grows")
     few, many = (measure("pbc", str(count)) for count in (1000, 10_000))
@@ -93,6 +101,9 @@ def resamples() -> bool:
 
 def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
     workload = WORKLOADS[name]
+    if "survival" not in chosen_peers:
+        print(f"\n{workload.title}\n{describe(measure(name))}", flush=True)
+        return True
     fits = random_fits(workload, max(peer.sample for peer in PEERS.values()))
     charged = workload.peer_fits or 2 ** (fits.x.shape[1] - 1) * (1 + workload.bootstrap)
     # In a process of its own, so that this one never holds the device that is being timed.
@@ -105,11 +116,7 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
     ours = measure(name)
     after = {label: peer.fit(samples[label]) for label, peer in chosen_peers.items()}
 
-    print(f"\n{workload.title}")
-    print(
-        f"  jaxaft: {ours['cold']:.3g} s cold, {ours['warm']:.3g} s warm, {ours['fits']:,} fits, "
-        f"{ours['megabytes']:.0f} MB\n  Peers, extrapolated to {charged:,} fits:"
-    )
+    print(f"\n{workload.title}\n{describe(ours)}\n  Peers, extrapolated to {charged:,} fits:")
     agree, totals = check_best_models(workload, fits, ours), []
     for label, peer in chosen_peers.items():
         per_fit = statistics.mean([before[label][0], after[label][0]]) / peer.sample
@@ -134,17 +141,20 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
 
 
 def main() -> None:
+    # Some workloads run in processes of their own, which need their share of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     parser = argparse.ArgumentParser(description=__doc__)
     # The selections come first: they run in processes of their own, while this one has no device.
-    others = {"resamples": resamples} | FITTING | BIASED
+    others = {"resamples": resamples} | FITTING | BIASED | RESEARCH
     names = [*WORKLOADS, *others]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     options = parser.parse_args()
-    chosen_peers = {label: PEERS[label] for label in options.peers}
-    if not shutil.which("Rscript") and chosen_peers.pop("survreg.fit", None):
-        print("R is left out: Rscript is not on the PATH.")
-    packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "survival", "lifelines"))
+    chosen_peers = {label: PEERS[label] for label in options.peers if peers.is_installed(label)}
+    if missing := sorted(set(options.peers) - set(chosen_peers)):
+        print(f"Not installed, and so left out: {', '.join(missing)}.")
+    shown = filter(peers.is_installed, ("jax", "survival", "lifelines"))
+    packages = ", ".join(f"{name} {version(name)}" for name in shown)
     print(f"{peers.CORES} cores; {packages}")
     results = [
         others[name]() if name in others else run(name, chosen_peers)

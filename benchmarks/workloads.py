@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import rdatasets
+from peers import is_installed
 
 FORMULA = "Surv(time, event) ~ ."
 
@@ -26,6 +26,11 @@ class Workload:
 
 
 def pbc() -> pd.DataFrame:
+    """Without `rdatasets`, simulated data of its size and of like difficulty."""
+    if not is_installed("rdatasets"):
+        return simulate(276, [0.55, 0.4, 0.35, 0.3, 0.25, 0.2, 0.2, 0.15] + [0] * 9, censored=0.6)
+    import rdatasets
+
     data = rdatasets.data("survival", "pbc").dropna()
     terms = data.drop(columns=["rownames", "id", "time", "status"]).assign(sex=data["sex"] == "m")
     return terms.astype(float).assign(time=data["time"], event=data["status"] == 2)
@@ -46,7 +51,12 @@ def simulate(
 
 WORKLOADS = {
     "pbc": Workload(
-        "pbc: n = 276, 17 terms, B = 1000", pbc, 1000, target=1500, judged="cold", megabytes=1000
+        f"{'pbc' if is_installed('rdatasets') else 'In place of pbc'}: n = 276, 17 terms, B = 1000",
+        pbc,
+        1000,
+        target=1500,
+        judged="cold",
+        megabytes=1000,
     ),
     "exhaustive": Workload(
         "Exhaustive: n = 300, 10 terms, B = 100",

@@ -118,3 +118,31 @@ def test_resampling_with_replacement_doubles_a_noise_terms_statistic():
     at_aic = example("resampling_schemes.py")["noise_inclusion"](1000)["AIC"]
     expected = stats.chi2.sf(2 / np.array([1, 2, 2, 2, 2, 1.5, 1]), 1)
     assert_allclose(at_aic, expected, atol=0.04)
+
+
+def test_a_neural_c_beats_the_linear_fit_on_held_out_rows():
+    scores = example("neural_aft.py")["held_out_logliks"]()
+    assert scores["neural"] > scores["linear"] + 0.3
+
+
+def test_a_patients_influence_on_a_cathetus_is_that_of_refitting():
+    table = example("influence.py")["influence"]()
+    assert_allclose(table["gradient"], table["by refitting at 99%"], rtol=0.02)
+
+
+def test_a_ridge_is_tuned_through_the_fit():
+    (first, worst), *_, (last, best) = example("tune_ridge.py")["tune"]()
+    assert (last > 10 * first, best > worst + 0.1) == (True, True)
+
+
+def test_the_papers_design_gives_the_known_rates_and_its_figures(tmp_path, monkeypatch):
+    found = example("paper_table.py")["table"](1000, sizes=(30,))["{1,4,5}"].xs(
+        0.5, level="censored"
+    )
+    assert_allclose(
+        found[["curve", "aic", "bic"]], [[0.91, 0.60, 0.78], [0.34, 0.51, 0.57]], atol=0.05
+    )
+    arguments = ["--bootstrap", "20", "--figures", "1", "3", "--output", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["paper_figures.py", *arguments])
+    example("paper_figures.py")["main"]()
+    assert len(list(tmp_path.iterdir())) == 2

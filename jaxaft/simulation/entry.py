@@ -145,8 +145,8 @@ def _run(
         analysis = analysis.under(source)
         lanes = analysis.lanes(columns) * analysis.dist.nodes
     study, shared = _Study(source, analysis), jax.device_put((scenario.settings, seed))
-    layout = batching.choose_layout(8 * source.n * (2 * lanes + columns**2), shares_data=False)
-    step = layout.call
+    layout = batching.choose_layout(8 * source.n * (lanes + columns**2), shares_data=False)
+    step = 4 * layout.call
 
     def job(first: int) -> batching.Job[_Moments]:
         indices = np.arange(first, min(first + step, data_sets), dtype=np.uint32)
