@@ -99,7 +99,8 @@ def least_squares(
     last, back = jnp.zeros_like(moved).at[-1].set(1), -jnp.append(others, 0)
     inner, total = gram[:-1, :-1], gram[size, size]
     information = congruent(congruent(inner, carrier, back), last, moved)
-    inverse, aliased = _invert(information[:-1, :-1], mask)
+    inverse = _invert(information[:-1, :-1], mask)
+    aliased = mask & (jnp.diagonal(inverse) == 0)
 
     def to_solver(products: Array) -> Array:
         return (products + back * (products * carrier).sum() + moved * products[-1])[:-1]
@@ -166,13 +167,12 @@ def _sums_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]
 
 
 @jax.custom_jvp
-def _invert(gram: Array, free: Array) -> tuple[Array, Array]:
-    """The inverse over the free columns, and those of them that are aliased."""
-    swept = solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones((), gram.dtype))
-    return swept.inverse, swept.skipped
+def _invert(gram: Array, free: Array) -> Array:
+    """Over the free columns. It is 0 for the others, and for any that is aliased."""
+    return solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones((), gram.dtype)).inverse
 
 
 @_invert.defjvp
-def _invert_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
-    inverse, aliased = _invert(*primals)
-    return (inverse, aliased), (-_dot(_dot(inverse, tangents[0]), inverse), tangents[1])
+def _invert_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    inverse = _invert(*primals)
+    return inverse, -_dot(_dot(inverse, tangents[0]), inverse)

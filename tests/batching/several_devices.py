@@ -37,7 +37,8 @@ def check_shard_map():
             return core.envelope(loss, masks.sum(1), 500.0).cathetus[1]
 
         ranks = core.ranks(time[:2], masks.sum(1), lambdas)
-        return jax.grad(cathetus)(weights), core.least_squares(x, y.log_time).coef, ranks
+        se = jax.grad(lambda w: core.least_squares(x, y.log_time, weights=w).se[1])(weights)
+        return jax.grad(cathetus)(weights), se, ranks
 
     spec, indices = jax.P("data"), jnp.arange(4)
     mesh = jax.sharding.Mesh(np.array(jax.devices()), ("data",))
