@@ -14,8 +14,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxaft.core.kernel import Expansion
-
-_dot = partial(jnp.matmul, precision="highest")
+from jaxaft.core.numerics import dot
 
 
 class Maximum(NamedTuple):
@@ -58,9 +57,9 @@ def _maximum_jvp(expand: Any, primals: tuple, tangents: tuple) -> tuple[Maximum,
 
     start = {i: leaves[i] for i in moving}
     _, direct = jax.jvp(partial(at, theta=found.theta), (start,), (moving,))
-    step = _dot(found.inverse, direct.gradient)
+    step = dot(found.inverse, direct.gradient)
     _, whole = jax.jvp(at, (start, found.theta), (moving, step))
-    bend = -_dot(_dot(found.inverse, whole.information), found.inverse)
+    bend = -dot(dot(found.inverse, whole.information), found.inverse)
     return found, Maximum(step, direct.value, bend)
 
 

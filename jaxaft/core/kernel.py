@@ -7,7 +7,7 @@ results. Another kind of censoring or sampling is another row function, and noth
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,10 @@ from jaxtyping import Array, Float
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.law import Law
 from jaxaft.core.likelihood import find_balance, row_loglik
-from jaxaft.core.numerics import derivative
+from jaxaft.core.numerics import derivative, dot
 from jaxaft.core.problem import Problem, project, residuals, shape_of, weighted_gram
 from jaxaft.core.reference import membership_by_chance
 
-_dot = partial(jnp.matmul, precision="highest")
 _Point = dict[str, Array]
 _Designs = dict[str, tuple[Array, int]]
 """Each predictor's design, and the place in θ at which its coefficients start."""
@@ -39,7 +38,7 @@ class Expansion(NamedTuple):
 def total(values: Array) -> Array:
     """The sum over rows."""
     # On CPU a matrix product is faster than a reduction.
-    return _dot(values, jnp.ones_like(values))
+    return dot(values, jnp.ones_like(values))
 
 
 def rounding(value: Array, theta: Array, total_weight: Array) -> Array:
@@ -81,7 +80,7 @@ def expand(
         point["precision"], designs["precision"] = theta[index], (ones, index)
     if problem.scale_design is not None:
         gamma = theta[index + 1 :][: problem.scale_design.shape[1]]
-        point["stretch"] = _dot(gamma, problem.scale_design.T)
+        point["stretch"] = dot(gamma, problem.scale_design.T)
         designs["stretch"] = problem.scale_design, index + 1
         stretch = jnp.where(y.in_sample(weights) > 0, point["stretch"], jnp.inf)
         sharpest *= jnp.exp(-stretch.min())
@@ -118,29 +117,33 @@ def expand(
         value -= membership_by_chance(y.reference, weights)
 
     if _is_sampled_linearly(problem):
-        count = total(weights)
-        # A slice of a large problem may be all padding.
-        share = 1 / jnp.where(count > 0, count, 1)
-        mean_row, mean_log_time = (
-            project(problem, weights) * share,
-            _dot(weights, y.log_time) * share,
-        )
-
-        def sampled(point: _Point) -> Array:
-            law, z, precision = model(point)
-            return count * problem.y.sampling.log_factor(law, mean_log_time, z, precision)  # type: ignore[union-attr]
-
-        point |= {"z": (mean_row * theta[: index + 1]).sum()[None], "precision": theta[index]}
-        designs = {"z": (mean_row[None], 0), "precision": (ones[:1], index)} | (
-            {"angle": (ones[:1], size - 1)} if "angle" in point else {}
-        )
-        added = _contract(sampled, point, designs, size)
+        added = _at_mean_row(problem, weights, theta, model, "angle" in point)
         value, gradient, hessian = map(jnp.add, (value, gradient, hessian), added)
 
     is_precision = (jnp.arange(size) == index).astype(theta.dtype)
     gradient += is_precision * derivative(log_jacobian)(theta[index])
     hessian += jnp.diag(is_precision) * derivative(derivative(log_jacobian))(theta[index])
     return Expansion(value + log_jacobian(theta[index]), gradient, -hessian, sharpest)
+
+
+def _at_mean_row(
+    problem: Problem, weights: Array, theta: Array, model: Callable, has_shape: bool
+) -> tuple[Array, Array, Array]:
+    """`_contract` for the sum of sampling's terms, where they are linear in z."""
+    count, index, y = total(weights), problem.coordinates.precision_index, problem.y
+    # A slice of a large problem may be all padding.
+    share = 1 / jnp.where(count > 0, count, 1)
+    mean_row, one = project(problem, weights)[None] * share, jnp.ones((1, 1), theta.dtype)
+    point = {"z": (mean_row * theta[: index + 1]).sum(axis=1), "precision": theta[index]}
+    designs = {"z": (mean_row, 0), "precision": (one, index)}
+    if has_shape:
+        point["angle"], designs["angle"] = theta[-1], (one, len(theta) - 1)
+
+    def row(point: _Point) -> Array:
+        law, z, precision = model(point)
+        return count * y.sampling.log_factor(law, dot(weights, y.log_time) * share, z, precision)  # type: ignore[union-attr]
+
+    return _contract(row, point, designs, len(theta))
 
 
 def _contract(
@@ -160,18 +163,18 @@ def _contract(
     gradient, hessian = jnp.zeros(size, terms.dtype), jnp.zeros((size, size), terms.dtype)
     for (a, b), (first, second) in derivatives.items():
         (left, top), (right, side) = designs[a], designs[b]
-        is_main = a == "z" and problem is not None
-        onto: Any = partial(project, problem) if is_main else partial(_times, left)  # type: ignore[arg-type]
-        block = weighted_gram(problem, second) if is_main and b == "z" else onto(right.T * second)  # type: ignore[arg-type]
+        if a == "z" and problem is not None:
+            block = (
+                weighted_gram(problem, second) if b == "z" else project(problem, right.T * second)
+            )
+            slope = project(problem, first)
+        else:
+            block, slope = dot(right.T * second, left), dot(first, left)
         block = place(block, side, top)
         hessian += block if a == b else block + block.T
         if a == b:
-            gradient += place(onto(first), top)
+            gradient += place(slope, top)
     return total(terms), gradient, hessian
-
-
-def _times(design: Array, values: Array) -> Array:
-    return _dot(values, design)
 
 
 def _differentiate(

@@ -4,7 +4,6 @@ The normal equations are formed about one of the rows, and their solution is the
 own residuals. That is about as accurate as a QR factorisation, and batches far better.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,11 +11,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxaft.core.numerics import congruent
+from jaxaft.core.numerics import congruent, dot
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import solve
 
-_dot = partial(jnp.matmul, precision="highest")
 # Up to these sizes, one loop that keeps every sum beats a matrix product several times over.
 _FUSED_ROWS, _FUSED_COLUMNS = 2**12, 13
 
@@ -145,8 +143,8 @@ class _Rows(NamedTuple):
         y, rows = jnp.where(counts, y - y_origin, 0), range(size)[0 if fitted is None else -1 :]
         if len(x) > _FUSED_ROWS or len(origin) > _FUSED_COLUMNS:
             x = jnp.column_stack([jnp.where(counts[:, None], x - origin, 0), ones])
-            columns = jnp.column_stack([x, y if fitted is None else y - _dot(x, fitted)])
-            return _dot(columns[:, rows[0] :].T * weights, columns)
+            columns = jnp.column_stack([x, y if fitted is None else y - dot(x, fitted)])
+            return dot(columns[:, rows[0] :].T * weights, columns)
         parts = [*(jnp.where(counts, x[:, i] - origin[i], 0) for i in range(len(origin))), ones]
         parts.append(y if fitted is None else y - sum(a * fitted[i] for i, a in enumerate(parts)))
         pairs = [(i, j) for i in rows for j in range(i + 1)]
@@ -175,4 +173,4 @@ def _invert(gram: Array, free: Array) -> Array:
 @_invert.defjvp
 def _invert_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     inverse = _invert(*primals)
-    return inverse, -_dot(_dot(inverse, tangents[0]), inverse)
+    return inverse, -dot(dot(inverse, tangents[0]), inverse)

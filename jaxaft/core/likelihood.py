@@ -1,6 +1,5 @@
 """The log-likelihood, written once for one row."""
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxaft.core import reference as two_samples
 from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
 from jaxaft.core.law import Law
-from jaxaft.core.numerics import log_complement
+from jaxaft.core.numerics import dot, log_complement
 from jaxaft.core.quadrature import gauss_legendre
 from jaxaft.core.response import Response
 from jaxaft.core.sampling import Sampling
@@ -46,9 +45,8 @@ class Predictors(NamedTuple):
     ) -> Self:
         if (params.shape is None) != (dist.shape_limit is None):
             raise ValueError(f"Params needs a shape if and only if {dist.name!r} has one.")
-        linear = partial(jnp.matmul, precision="highest")
-        location = linear(x, params.coef) + (0 if offset is None else offset)
-        log_scale = params.log_scale if x_scale is None else linear(x_scale, params.log_scale)
+        location = dot(x, params.coef) + (0 if offset is None else offset)
+        log_scale = params.log_scale if x_scale is None else dot(x_scale, params.log_scale)
         if dist.fixed_scale is not None:
             log_scale = jnp.log(dist.fixed_scale)
         shape = None if params.shape is None else jnp.asarray(params.shape, location.dtype)

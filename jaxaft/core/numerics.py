@@ -13,6 +13,8 @@ from jax.scipy.special import erfc, gammaln
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _BISECTION_REACH = 20.0
+dot = partial(jnp.matmul, precision="highest")
+"""By default a GPU would round a float32 product's inputs to ten bits."""
 
 
 def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:

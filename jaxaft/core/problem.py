@@ -14,9 +14,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Params
+from jaxaft.core.numerics import dot
 from jaxaft.core.response import Response
 
-_dot = partial(jnp.matmul, precision="highest")
 _MAX_PAIR_PRODUCTS = 2**22
 _CENTRE_SAMPLE = 63
 _START_REACH = 2.5
@@ -193,13 +193,13 @@ def residuals(problem: Problem, theta: Array) -> Array:
     """Each row's z, before any scale model."""
     size = problem.design.shape[1]
     # In this order, vmap puts the fits on the first axis, as it does for their weights.
-    z = _dot(theta[:size], problem.design.T)
+    z = dot(theta[:size], problem.design.T)
     return z if problem.last_column is None else z + theta[size - 2] * problem.last_column
 
 
 def project(problem: Problem, values: Array) -> Array:
     """values @ design."""
-    sums = _dot(values, problem.design)
+    sums = dot(values, problem.design)
     if problem.last_column is None:
         return sums
     return (
@@ -211,11 +211,11 @@ def weighted_gram(problem: Problem, weights: Array) -> Float[Array, "k k"]:
     """design' diag(weights) design."""
     design = problem.design
     if problem.pairs is None:
-        gram = _dot(design.T * weights, design)
+        gram = dot(design.T * weights, design)
     else:
         index = jnp.arange(design.shape[1])
         high, low = jnp.maximum(index, index[:, None]), jnp.minimum(index, index[:, None])
-        gram = _dot(weights, problem.pairs)[high * (high + 1) // 2 + low]
+        gram = dot(weights, problem.pairs)[high * (high + 1) // 2 + low]
     if problem.last_column is None:
         return gram
     place = problem.is_last_column

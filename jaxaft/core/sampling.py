@@ -148,6 +148,9 @@ class CurrentDuration(Sampling):
         return beyond - law.log_mgf(scale)
 
 
+PowerSampling = SizeBiased | LengthBiased | CurrentDuration
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class WeightTable(Sampling):

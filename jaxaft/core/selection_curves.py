@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxaft.core.numerics import while_loop
+from jaxaft.core.numerics import dot, while_loop
 
 TIE_TOLERANCE = 1e-6
 
@@ -174,7 +174,7 @@ def soft_inclusion(
     loss = jnp.where(usable[:, None], loss, 0)
     shares = jax.vmap(lambda row: soft_envelope(row, penalty, lambdas, temperature).shares)(loss)
     mean = jnp.moveaxis(shares, 0, -1).mean(axis=-1, where=usable)
-    return jnp.matmul(mean, jnp.asarray(masks, mean.dtype), precision="highest")
+    return dot(mean, jnp.asarray(masks, mean.dtype))
 
 
 def _walk_hull(

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxaft.core.kernel import Expansion, rounding
 from jaxaft.core.newton import MAX_ITERATIONS
-from jaxaft.core.numerics import while_loop
+from jaxaft.core.numerics import dot, while_loop
 from jaxaft.core.problem import Problem, project
 
 _SWEEPS = 30
@@ -30,7 +30,7 @@ class Shrinkage(NamedTuple):
         weights = problem.y.in_sample(weights)
         count = weights.sum()
         centred = problem.design - project(problem, weights) / count
-        variance = jnp.matmul(weights, centred**2, precision="highest")[:-1] / count
+        variance = dot(weights, centred**2)[:-1] / count
         varies = (problem.coordinates.location.ones[:-1] == 0) & (variance > 0)
         spread = jnp.where(varies, jnp.sqrt(jnp.where(varies, variance, 1)), 0)
         curvature, pull = self.ridge * spread**2, self.slope * spread

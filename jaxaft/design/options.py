@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.core.sampling import Sampling
+from jaxaft.core.sampling import PowerSampling
 from jaxaft.design import columns, messages
 
 
@@ -50,7 +50,7 @@ class Options:
 
     def _check_sampling(self) -> None:
         is_function = callable(self.sampling) and not isinstance(self.sampling, type)
-        if not (self.sampling is None or isinstance(self.sampling, Sampling) or is_function):
+        if not (isinstance(self.sampling, PowerSampling | None) or is_function):
             raise ValueError(
                 "sampling= takes jaxaft.SizeBiased(order=1), jaxaft.LengthBiased(), "
                 f"jaxaft.CurrentDuration() or a function w(t, x), not {self.sampling!r}."

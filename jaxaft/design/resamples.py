@@ -72,7 +72,7 @@ class Resamples:
         """The weight of the units that each resample of a group lacks."""
         design = self.design
         drawn, weights = group[:, : design.spec.rows], design.weights
-        if self.own is not None or design.spec.clusters or design.spec.weight_kind != "frequency":
+        if self.own is not None or not design.spec.has_repeats:
             return weights * (drawn == 0)
         if self.scheme.kind == "subsample":
             return weights - drawn

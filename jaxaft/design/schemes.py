@@ -26,9 +26,8 @@ _MAX_SUBSAMPLED_UNITS = 10**9
 
 def unit_counts(design: Design) -> NDArray[np.float64]:
     """How many exchangeable units each cluster, or else each row, stands for."""
-    if design.spec.clusters:
-        return np.ones(design.spec.clusters)
-    return design.weights if design.spec.weight_kind == "frequency" else np.ones(design.spec.rows)
+    spec = design.spec
+    return design.weights if spec.has_repeats else np.ones(spec.clusters or spec.rows)
 
 
 @dataclass(frozen=True, eq=False)

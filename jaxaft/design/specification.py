@@ -64,6 +64,11 @@ class Specification:
         return self.columns[:1] == (INTERCEPT,)
 
     @property
+    def has_repeats(self) -> bool:
+        """Whether a weight stands for that many independent rows."""
+        return self.weight_kind == "frequency" and not self.clusters
+
+    @property
     def strata(self) -> pd.Index | None:
         if self.scale is None or self.scale_formula is not None:
             return None

@@ -86,9 +86,9 @@ def sandwich(model: Model, design: Design, separated: NDArray[np.bool_]) -> Floa
 
 def independent_totals(values: Floats, design: Design) -> Floats:
     """Parts of the rows' weighted sum whose squares add up to its variance."""
-    # A frequency weight stands for that many independent rows, unless they share a cluster.
-    is_repeats = design.spec.weight_kind == "frequency" and design.cluster is None
-    values = values * (np.sqrt(design.weights) if is_repeats else design.weights)[:, None]
+    values = (
+        values * (np.sqrt(design.weights) if design.spec.has_repeats else design.weights)[:, None]
+    )
     if design.cluster is None:
         return values
     return np.column_stack([np.bincount(design.cluster, column) for column in values.T])

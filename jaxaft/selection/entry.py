@@ -129,8 +129,9 @@ def select(
     >>> sel.model, sel.model_at(2.0)
     (('karno',), ('celltype', 'karno'))
     """
-    whole = {"k_best": (k_best, 1), "max_terms": (max_terms, 0), "budget": (budget, 1)}
-    limits.check_numbers(whole, {"lambda_max": lambda_max})
+    optional = {"max_terms": (max_terms, 0), "budget": (budget, 1)}
+    whole = {name: pair for name, pair in optional.items() if pair[0] is not None}
+    limits.check_numbers(whole | {"k_best": (k_best, 1)}, {"lambda_max": lambda_max})
     limits.check_choice("search", search, ("auto", "pruned", "exhaustive"))
     limits.check_choice("bic", bic, ("rows", "events"))
     options = Options(

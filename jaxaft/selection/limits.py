@@ -12,9 +12,9 @@ _REMEDY = "Narrow the candidates with max_terms= or keep=."
 
 
 def check_numbers(whole: dict[str, tuple[Any, int]], positive: dict[str, Any]) -> None:
-    """By option: a whole number and its least value, or a positive number. None is not checked."""
+    """By option: a whole number and its least value, or a positive number or None."""
     for name, (value, least) in whole.items():
-        if value is not None and not (isinstance(value, Integral) and least <= int(value) < 2**63):
+        if not (isinstance(value, Integral) and least <= int(value) < 2**63):
             raise ValueError(f"{name}= takes a whole number from {least} up, not {value!r}.")
     for name, value in positive.items():
         if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):

@@ -23,6 +23,7 @@ from jaxaft.selection.losses import LOSSES
 from jaxaft.selection.models import Flags, Floats, Models
 from jaxaft.selection.plan import Plan
 from jaxaft.selection.runner import Runner
+from jaxaft.selection.search import BudgetError
 from jaxaft.size_bias import regress_design
 
 _OMITTED_WEIGHT = 0.005
@@ -205,7 +206,11 @@ class Selection(Curves):
         if not (isinstance(distance, Real) and float(distance) >= 0):
             raise ValueError(f"The distance is 0 or more, such as 2 or 10, not {distance!r}.")
         with Runner.start(self._plan, 1, None) as runner:
-            return runner.near(lam, float(distance))
+            try:
+                return runner.near(lam, float(distance))
+            except BudgetError as error:
+                error.add_note(f"A distance below {distance:.3g} would need fewer fits too.")
+                raise
 
     def _average(self, flags: Flags, weights: Floats, rule: str) -> averaging.Average:
         return averaging.average(self._plan, flags, self._names(flags), weights, rule)

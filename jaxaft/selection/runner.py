@@ -17,7 +17,7 @@ from jaxaft.selection.envelopes import Envelopes
 from jaxaft.selection.fitter import Fitter
 from jaxaft.selection.frontier import EnvelopeFrontier, Frontier, NearFrontier, SizeFrontier
 from jaxaft.selection.leaders import Leaders
-from jaxaft.selection.models import Floats, Integers, Models, join
+from jaxaft.selection.models import Floats, Integers, Models, Space, join
 from jaxaft.selection.plan import Plan
 from jaxaft.selection.search import Search
 from jaxaft.selection.tree import Tree
@@ -34,21 +34,24 @@ class Found(NamedTuple):
     fits: int
 
 
+def _group_size(plan: Plan, space: Space) -> int:
+    """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
+    strategy = plan.strategy(0)
+    least = 256 if batching.is_accelerated() else 128 if strategy == "pruned" else 64
+    to_fill = (
+        32 if strategy == "narrow" else batching.power_of_two(2**14 / space.candidates, least, 1024)
+    )
+    per_replicate = 8 * (len(plan.rows.pooled.weights) + 4 * len(space.penalties) ** 2)
+    return batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill)
+
+
 class Runner:
     """Use it through `start`, which enables 64-bit types and shows the progress."""
 
     def __init__(self, plan: Plan, bar: batching.Progress, noise: bool, most: int) -> None:
         self._plan, self._bar, self._noise = plan, bar, noise
         self._space = plan.space(noise=noise)
-        # Enough replicates to fill the tiles. It does not depend on B, so neither does any shape.
-        least = 128 if plan.strategy(0) == "pruned" else 64
-        least = 256 if batching.is_accelerated() else least
-        to_fill = batching.power_of_two(2**14 / self._space.candidates, least, 1024)
-        to_fill = 32 if plan.strategy(0) == "narrow" else to_fill
-        per_replicate = 8 * (len(plan.rows.pooled.weights) + 4 * len(self._space.penalties) ** 2)
-        self._group_size = min(
-            batching.power_of_two(_GROUP_BYTES / per_replicate, 1, to_fill), most
-        )
+        self._group_size = min(_group_size(plan, self._space), most)
         self._searches = [self._searcher(family) for family in range(len(plan.families))]
 
     def _searcher(self, family: int) -> Search | Enumeration:

@@ -156,16 +156,8 @@ def _run(
             return _Moments.of(values)
 
     def identity() -> Any:
-        return (
-            shared,
-            labels,
-            data_sets,
-            step,
-            source.n,
-            source.dist.name,
-            repr(source.sampling),
-            getattr(analysis, "__qualname__", repr(analysis)),
-        )
+        """The compiled text holds whatever the user's functions close over."""
+        return shared, data_sets, step, _results.lower(study, shared, np.uint32(0)).as_text()
 
     labels = study.labels(shared, scenario.names)
     parts = batching.share_jobs(map(job, range(0, data_sets, step)), identity)

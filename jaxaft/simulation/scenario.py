@@ -14,7 +14,8 @@ import pandas as pd
 from jax import Array
 
 from jaxaft import core
-from jaxaft.core.sampling import Sampling
+from jaxaft.core.numerics import dot
+from jaxaft.core.sampling import PowerSampling, Sampling
 from jaxaft.design import INTERCEPT, find_distribution, messages
 
 _PILOT_ROWS = 2**18
@@ -66,7 +67,7 @@ class Source:
             x = jnp.reshape(self.covariates(key, rows), (rows, -1)).astype(float)
         else:
             normal = jax.random.normal(key, (rows, len(settings.mixing)))
-            x = jnp.matmul(normal, settings.mixing, precision="highest")
+            x = dot(normal, settings.mixing)
         return jnp.column_stack([jnp.ones(rows), x])
 
     def draw_whole(
@@ -153,7 +154,7 @@ class Scenario:
                 "shape is given for the generalised gamma and no other",
             ),
             (
-                isinstance(self.sampling, Sampling | None),
+                isinstance(self.sampling, PowerSampling | None),
                 "sampling is SizeBiased(), LengthBiased() or CurrentDuration()",
             ),
             (0 <= self.censoring < 1, "censoring is a share from 0 up to but not including 1"),

@@ -52,8 +52,7 @@ def estimate_population(estimator: Estimator, order: float) -> Population:
     coef = estimator.coef
     values = np.r_[coef[0] + shift, coef[1:], coef[0] + log_mean]
     parts = independent_totals(influence[:, :1], design)[:, 0]
-    is_repeats = design.spec.weight_kind == "frequency" and design.cluster is None
-    cubes = parts**3 / np.sqrt(design.weights) if is_repeats else parts**3
+    cubes = parts**3 / np.sqrt(design.weights) if design.spec.has_repeats else parts**3
     skewness = float(cubes.sum() / max((parts**2).sum() ** 1.5, 1e-300))
     return Population(values, estimator.sandwich(influence), skewness)
 
