@@ -16,6 +16,7 @@ from jaxaft.design import (
     messages,
 )
 from jaxaft.regression.moments import check_moment
+from jaxaft.size_bias.entry import refuse_logarithm
 
 
 class Loss(NamedTuple):
@@ -65,6 +66,8 @@ def _read_least_squares(
         if "must be positive" in str(error):
             error.add_note("To model the response as it is, not its logarithm, use loss='linear'.")
         raise
+    if not is_linear:
+        refuse_logarithm(design.spec)
     if not design.times.exact.all():
         raise ValueError(
             f"The time is censored in {design.frame.where(~design.times.exact)}, and least squares "

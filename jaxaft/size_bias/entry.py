@@ -1,12 +1,13 @@
 """`size_biased_regression`."""
 
+import re
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxaft import core
-from jaxaft.design import Data, Design, Options, Surv, build_design, messages
+from jaxaft.design import Data, Design, Options, Specification, Surv, build_design, messages
 from jaxaft.design.sampling import PREVALENT_COHORT
 from jaxaft.regression import FitError, FitWarning
 from jaxaft.regression.estimation import describe_aliased, undetermined_directions
@@ -80,7 +81,7 @@ def regress_design(
     selected: bool = False,
 ) -> SizeBiasedFit:
     """`size_biased_regression`, once the data are read."""
-    check_design(design, method)
+    _check_design(design, method)
     spec, estimator = design.spec, Estimator(design, method)
     if estimator.df_resid <= 0:
         raise FitError(
@@ -113,8 +114,18 @@ def regress_design(
     )
 
 
-def check_design(design: Design, method: str) -> None:
+def refuse_logarithm(spec: Specification) -> None:
+    """Those who know least squares from `lm` would take the logarithm themselves."""
+    if re.match(r"(Surv\()?(np\.)?log(2|10|1p)?\(", spec.response):
+        raise ValueError(
+            f"The response {spec.names.decode(spec.response)} is a logarithm, and the method "
+            "takes the logarithm again. Write the time or size itself."
+        )
+
+
+def _check_design(design: Design, method: str) -> None:
     spec, times = design.spec, design.times
+    refuse_logarithm(spec)
     if not spec.has_intercept:
         raise ValueError("The intercept takes up the sampling's bias. Remove the '0 +' or '- 1'.")
     if spec.scale or spec.fixed_scale:

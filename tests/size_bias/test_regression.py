@@ -171,6 +171,7 @@ def test_a_dominant_weight_and_an_aliased_column_are_named():
         (WHOLE, {"order": -1}, "a power of 0 or more"),
         ("whole ~ 0 + a", {}, "intercept"),
         ("whole ~ a + strata(b > 0)", {}, "one error law"),
+        ("np.log(whole + 1) ~ a", {}, "takes the logarithm again"),
         ("np.log(whole / 9) ~ a", {}, "is negative in rows"),
         (WHOLE, {"weights": np.arange(200) < 4}, "only 4 exact times"),
     ],
