@@ -158,13 +158,12 @@ def select(
         rules,
         loss,
         order,
-        None,
-        search,
-        budget,
-        resamples.count,
-        resamples.seed if resamples.own is None else None,
-        scheme,
-        resamples.own,
+        search=search,
+        budget=budget,
+        replicates=resamples.count,
+        seed=resamples.seed if resamples.own is None else None,
+        scheme=scheme,
+        own_weights=resamples.own,
     )
     limits.check_size(plan)
     rule = Penalty.of(penalty, uncounted=0 if len(dists) > 1 else plan.parameters(plan.families[0]))

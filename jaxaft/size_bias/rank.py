@@ -55,7 +55,9 @@ class Ranks(NamedTuple):
 
     def row_scores(self, residuals: Floats) -> Floats:
         """Tied rows share their scores."""
-        _, tie = np.unique(residuals, return_inverse=True)
+        distinct, tie = np.unique(residuals, return_inverse=True)
+        # The minimum lies where some residuals meet, and rounding must not order those.
+        tie = np.cumsum(np.diff(distinct, prepend=distinct[0]) > 1e-7 * residuals.std())[tie]
         weights = np.bincount(tie, self.weights)
         return (self._totals(weights) / weights)[tie]
 

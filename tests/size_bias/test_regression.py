@@ -66,6 +66,17 @@ def test_a_rank_estimate_reaches_the_minimum_that_linear_programming_finds(metho
     assert_allclose(residuals.mean(), 0, atol=1e-12)
 
 
+@pytest.mark.parametrize("method", ["gehan", "logrank"])
+def test_rounding_does_not_decide_a_rank_estimates_robust_errors(method):
+    data = cohort(20)
+    variants = data, data[::-1], data.assign(whole=data["whole"] * 7, a=data["a"] + 3)
+    first, *others = (
+        size_biased_regression(WHOLE, d, method=method, robust=True) for d in variants
+    )
+    for other in others:
+        assert_allclose(other.se[1:], first.se[1:], rtol=1e-7)
+
+
 def test_gehans_estimate_for_two_groups_is_the_median_difference():
     data = cohort(36).assign(group=lambda data: data.index < 15)
     logs = np.log(data["whole"].to_numpy())
