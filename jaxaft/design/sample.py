@@ -79,6 +79,11 @@ class Design:
     def times(self) -> Times:
         return self.arrays.times
 
+    @property
+    def log_times(self) -> NDArray[np.float64]:
+        """Less any offset."""
+        return np.log(self.times.lower) - self.arrays.covariates.offset_or_zero
+
     def describe(self, rows: NDArray[np.bool_]) -> str:
         """'where arm is 'C'' if whole levels make up these rows, or else 'in rows 3 and 8'."""
         levels, left = [], rows.copy()

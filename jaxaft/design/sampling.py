@@ -53,7 +53,7 @@ def with_sampling(design: Design, table: Table, options: Options) -> Design:
         coef, spread = _least_squares(design)
     if counts is not None:
         # A table is centred on its row's time, so a reference row is given a likely one.
-        time = np.exp(np.clip(covariates.x @ coef + _offset(covariates), -300, 300))
+        time = np.exp(np.clip(covariates.x @ coef + covariates.offset_or_zero, -300, 300))
         upper = None if design.times.upper is None else time
         parts.append(Arrays(covariates, Times(time, np.ones(len(time), bool), upper)))
         sources.append(source)
@@ -126,13 +126,9 @@ def _read_population(
     return (table, used), jax.tree.map(lambda a: a[used[complete]], covariates), counts[used], notes
 
 
-def _offset(covariates: Covariates) -> Any:
-    return 0 if covariates.offset is None else covariates.offset
-
-
 def _least_squares(design: Design) -> tuple[NDArray[np.float64], float]:
     """Rough coefficients for log t, and the spread about them."""
-    log_time = np.log(design.times.lower) - _offset(design.arrays.covariates)
+    log_time = design.log_times
     size = np.maximum(np.abs(design.x).max(axis=0), 1e-300)
     coef = np.linalg.lstsq(design.x / size, log_time)[0] / size
     squares = ((log_time - design.x @ coef) ** 2).sum() / max(len(log_time) - len(coef), 1)

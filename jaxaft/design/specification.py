@@ -21,6 +21,10 @@ class Covariates(NamedTuple):
     offset: NDArray[np.float64] | None = None
     x_scale: Matrix | None = None
 
+    @property
+    def offset_or_zero(self) -> Any:
+        return 0 if self.offset is None else self.offset
+
 
 @dataclass(frozen=True, eq=False)
 class Specification:

@@ -153,11 +153,7 @@ def _why_not_nested(small: "Fit", large: "Fit") -> str | None:
         return f"{small.dist.name!r} is not a case of {large.dist.name!r}"
     if small.df == large.df:
         return "they have the same number of parameters"
-    shift = (
-        np.zeros(len(a.x))
-        + (0 if a.offset is None else a.offset)
-        - (0 if b.offset is None else b.offset)
-    )
+    shift = np.zeros(len(a.x)) + a.offset_or_zero - b.offset_or_zero
     if not _spans(b.x, np.column_stack([a.x, shift])):
         return "the larger one lacks a term or an offset of the smaller"
     scales = [fit._model.designs(rows)[1][0] for fit, rows in ((large, b), (small, a))]

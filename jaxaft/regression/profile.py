@@ -18,14 +18,14 @@ def profile_limits(
 ) -> list[float]:
     """The values of a coefficient at which the deviance has risen by margin²."""
     pooled, weights = design.pooled
-    x, offset, _ = pooled.covariates
+    x, offset = pooled.covariates.x, pooled.covariates.offset_or_zero
     values, others = x[:, column], x.copy(order="K")
     others[:, column] = 0
 
     @cache
     def excess(coef: float) -> float:
         """The root of the deviance is nearly linear in the coefficient, so few fits are needed."""
-        shift = coef * values + (0 if offset is None else offset)
+        shift = coef * values + offset
         arrays = pooled.with_covariates(x=others, offset=shift)
         fall = loglik - solve(arrays, weights, model.dist, model.spec.fixed_scale).loglik
         if np.isnan(fall):

@@ -116,7 +116,7 @@ class Average(Predictions):
 
 
 def _locations(covariates: Covariates, coef: Floats) -> Floats:
-    return coef @ covariates.x.T + (0 if covariates.offset is None else covariates.offset)
+    return coef @ covariates.x.T + covariates.offset_or_zero
 
 
 def average(plan: Plan, flags: Flags, names: list[Any], weights: Floats, rule: str) -> Average:

@@ -68,7 +68,7 @@ class Plan:
         arrays, time = design.arrays, design.times.lower
         if self.loss == "linear":
             # With times of 1, the solver's response is minus the offset.
-            offset = 0 if arrays.covariates.offset is None else arrays.covariates.offset
+            offset = arrays.covariates.offset_or_zero
             arrays, time = arrays.with_covariates(offset=offset - time), np.ones(len(time))
         return replace(design, arrays=arrays._replace(times=Times(time, design.times.exact)))
 

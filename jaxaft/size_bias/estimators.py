@@ -27,11 +27,6 @@ METHODS = {
 }
 
 
-def log_times(design: Design) -> Floats:
-    offset = design.arrays.covariates.offset
-    return np.log(design.times.lower) - (0 if offset is None else offset)
-
-
 def solve_padded(shared: tuple[Array, Array], weights: Array) -> core.LeastSquares:
     return core.least_squares(*shared, weights=weights)
 
@@ -42,7 +37,7 @@ _solve_one = jax.jit(solve_padded, compiler_options=batching.QUICK_COMPILE)
 def padded(design: Design) -> tuple[Floats, Floats]:
     """The design and the log times, in one of a few shapes."""
     length = padded_length(design.spec.rows)
-    return padded_columns(design.x, length), batching.pad(log_times(design), length)
+    return padded_columns(design.x, length), batching.pad(design.log_times, length)
 
 
 def fitted_weights(design: Design, method: str, weights: Floats) -> Floats:
@@ -65,7 +60,7 @@ def refined(design: Design, method: str, weights: Floats, coef: Floats, aliased:
         return coef
     rows, slopes = weights > 0, 1 + np.flatnonzero(~aliased[1:])
     x = design.x[:, slopes] if rows.all() else design.x[np.ix_(rows, slopes)]
-    means, residuals = np.average(x, 0, weights[rows]), log_times(design) - design.x @ coef
+    means, residuals = np.average(x, 0, weights[rows]), design.log_times - design.x @ coef
     change, coef = _ranks(method, weights[rows]).solve(x - means, residuals[rows]), coef.copy()
     coef[slopes] += change
     coef[0] -= means @ change
@@ -89,7 +84,7 @@ class Estimator:
     @cached_property
     def _least_squares(self) -> core.LeastSquares:
         shared, columns = padded(self.design), self.design.x.shape[1]
-        weights = fitted_weights(self.design, self.method, self.design.weights)
+        weights = self._fitted_weights
         with jax.enable_x64(True):
             fit = jax.device_get(_solve_one(shared, batching.pad(weights, len(shared[1]))))
         return fit._replace(
@@ -114,16 +109,27 @@ class Estimator:
 
     @cached_property
     def residuals(self) -> Floats:
-        return log_times(self.design) - np.einsum("np,p->n", self.design.x, self.coef)
+        return self.design.log_times - np.einsum("np,p->n", self.design.x, self.coef)
 
     @cached_property
     def inverse_weights(self) -> InverseWeights | None:
         is_weighted = self.method == "inverse_weighting"
         return InverseWeights(self.design.times, self.design.weights) if is_weighted else None
 
+    def corrections(self, order: float) -> Floats:
+        """Of the residuals."""
+        if self.inverse_weights:
+            return self.inverse_weights.factors
+        return corrections(self.design, self.method, order, self.residuals)
+
     @property
+    def _fitted_weights(self) -> Floats:
+        weights = self.design.weights
+        return weights * self.inverse_weights.factors if self.inverse_weights else weights
+
+    @cached_property
     def scale(self) -> float:
-        weights = fitted_weights(self.design, self.method, self.design.weights)
+        weights = self._fitted_weights
         mean_square = np.average(self.residuals**2, weights=weights)
         return float(np.sqrt(mean_square * self.design.spec.events / self.df_resid))
 

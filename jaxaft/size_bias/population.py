@@ -7,7 +7,7 @@ import numpy as np
 from jaxaft.design import messages
 from jaxaft.regression.model import Floats
 from jaxaft.regression.residuals import independent_totals
-from jaxaft.size_bias.estimators import Estimator, corrections
+from jaxaft.size_bias.estimators import Estimator
 
 _DOMINANT_SHARE, _DOMINANT_MULTIPLE = 0.05, 10
 
@@ -32,7 +32,7 @@ class Population(NamedTuple):
 
 def estimate_population(estimator: Estimator, order: float) -> Population:
     design, residuals = estimator.design, estimator.residuals
-    factors = corrections(design, estimator.method, order, residuals)
+    factors = estimator.corrections(order)
     total = design.weights @ factors
     shares = design.weights * factors / total
     shift, top = shares @ residuals, residuals.max()
@@ -60,7 +60,7 @@ def estimate_population(estimator: Estimator, order: float) -> Population:
 def describe_weights(estimator: Estimator, order: float) -> tuple[str, bool]:
     """How even the corrections are, and whether a row dominates them."""
     design = estimator.design
-    factors = corrections(design, estimator.method, order, estimator.residuals)
+    factors = estimator.corrections(order)
     # A frequency weight stands for that many rows, each with the row's own factor.
     repeats = design.weights if design.spec.weight_kind == "frequency" else 1
     shares = design.weights * factors / (design.weights @ factors) / repeats

@@ -19,7 +19,7 @@ from jaxaft.regression.nonparametric import step_line
 from jaxaft.regression.stationarity import stationarity_notes
 from jaxaft.regression.summary import SELECTED, check_level, ratio_table
 from jaxaft.size_bias.bootstrap import run_bootstrap
-from jaxaft.size_bias.estimators import METHODS, corrections, log_times
+from jaxaft.size_bias.estimators import METHODS, corrections
 from jaxaft.size_bias.population import Population
 
 if TYPE_CHECKING:
@@ -141,9 +141,7 @@ class SizeBiasedFit:
     def residuals(self) -> pd.Series:
         """log t − x'β − offset, over the fitted rows."""
         rows = self._rows
-        return pd.Series(
-            log_times(rows) - rows.x @ self._values, rows.frame.labels, name="residual"
-        )
+        return pd.Series(rows.log_times - rows.x @ self._values, rows.frame.labels, name="residual")
 
     def predict_mean(self, new: Data = None, *, level: float | None = None) -> Any:
         """E T in the population; with `level=`, an `Interval`."""
@@ -250,8 +248,7 @@ class SizeBiasedFit:
 
     def _location(self, covariates: Covariates) -> Floats:
         """As a column."""
-        offset = 0 if covariates.offset is None else covariates.offset
-        return (covariates.x @ self._values + offset)[:, None]
+        return (covariates.x @ self._values + covariates.offset_or_zero)[:, None]
 
     def _predict(
         self,
