@@ -1,9 +1,9 @@
 """Runs any number of core problems in fixed-shape tiles, in bounded memory."""
 
 from jaxaft.batching.blocks import block_at, in_parallel, map_rows
-from jaxaft.batching.jobs import Batch, Job, run_jobs
+from jaxaft.batching.compiling import one_off, repeated
+from jaxaft.batching.jobs import Batch, Job, compile_ahead, run_jobs
 from jaxaft.batching.layout import (
-    QUICK_COMPILE,
     Layout,
     choose_layout,
     is_accelerated,
@@ -15,20 +15,22 @@ from jaxaft.batching.processes import digest, share_jobs, single_process
 from jaxaft.batching.progress import Progress
 
 __all__ = [
-    "QUICK_COMPILE",
     "Batch",
     "Job",
     "Layout",
     "Progress",
     "block_at",
     "choose_layout",
+    "compile_ahead",
     "digest",
     "in_parallel",
     "is_accelerated",
     "map_rows",
+    "one_off",
     "pad",
     "padded_rows",
     "power_of_two",
+    "repeated",
     "run_jobs",
     "share_jobs",
     "single_process",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
+from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -17,6 +18,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxaft.batching.compiling import repeated
 from jaxaft.batching.layout import Layout, pad, workers
 
 Result = TypeVar("Result")
@@ -36,36 +38,41 @@ class Batch(NamedTuple):
 Job = Generator[Batch, Any, Result]
 
 
-@partial(jax.jit, static_argnames=("function", "tile"))
 def _map_tiles(
-    function: Callable[[Any, Any], Any], tile: int, shared: Any, problems: Any, count: int
+    function: Callable[[Any, Any], Any], tile: int, shared: Any, problems: Any, tiles: int
 ) -> Any:
-    """Run the tiles that hold the first `count` problems. The other results are 0."""
+    """Run the first so many tiles. The other results are 0."""
     run_tile = jax.jit(jax.vmap(function, in_axes=(None, 0)))
 
     def tile_at(index: ArrayLike) -> Any:
-        return jax.tree.map(
-            lambda leaf: lax.dynamic_slice_in_dim(leaf, index * tile, tile), problems
-        )
+        read = partial(lax.dynamic_slice_in_dim, slice_size=tile, allow_negative_indices=False)
+        return jax.tree.map(lambda leaf: read(leaf, index * tile), problems)
 
     def store(index: Array, results: Any) -> Any:
-        write = partial(lax.dynamic_update_slice_in_dim, start_index=index * tile, axis=0)
-        return jax.tree.map(write, results, run_tile(shared, tile_at(index)))
+        write = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
+        new = run_tile(shared, tile_at(index))
+        return jax.tree.map(lambda whole, part: write(whole, part, index * tile), results, new)
 
     length = len(jax.tree.leaves(problems)[0])
     shapes = run_tile.eval_shape(shared, tile_at(0))
     empty = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape[1:]), leaf.dtype), shapes)
-    return lax.fori_loop(0, -(-count // tile), store, empty)
+    return lax.fori_loop(0, tiles, store, empty)
 
 
 def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
     problems = jax.tree.map(lambda leaf: pad(leaf[start:stop], batch.layout.call), batch.problems)
     # These settings are per thread.
     with jax.enable_x64(True), jax.default_device(device):
-        results = _map_tiles(
-            batch.function, batch.layout.tile, batch.shared, problems, stop - start
+        tile = batch.layout.tile
+        results = repeated(_map_tiles, 0, 1)(
+            batch.function, tile, batch.shared, problems, -((start - stop) // tile)
         )
     return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], results)
+
+
+def compile_ahead(batch: Batch) -> None:
+    """Start on the code for later batches like this one, while other work goes on."""
+    Thread(target=_call, args=(batch, jax.local_devices()[0], 0, 0), name="jaxaft").start()
 
 
 def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:

@@ -12,8 +12,6 @@ _CPU_CALL_PROBLEMS = 2**11
 _CPU_CALL_BYTES = 2**24
 # A lane's temporaries take about ten times its own bytes, and two tiles run at once.
 _ACCELERATOR_TILE_SHARE = 1 / 128
-QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-"""Compiler options for one-off work. They halve the wait on JAX 0.10, but slow a tile down."""
 
 
 class Layout(NamedTuple):

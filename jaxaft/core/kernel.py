@@ -86,7 +86,6 @@ def expand(
         sharpest *= jnp.exp(-stretch.min())
     if dist.shape_limit is not None:
         point["angle"], designs["angle"] = theta[-1], (ones, size - 1)
-    at_events = jnp.where(y.event, weights, 0)
 
     def model(point: _Point) -> tuple[Law, Array, Array]:
         """The law, z and 1/σ."""
@@ -98,11 +97,7 @@ def expand(
     def row(point: _Point) -> Array:
         law, z, precision = model(point)
         term = row_loglik(law, y, weights, z, precision, point.get("balance"))
-        return term - at_events * point["stretch"] if "stretch" in point else term
-
-    def log_jacobian(precision: Array) -> Array:
-        """What turns the events' densities of z into densities of time."""
-        return at_events.sum() * jnp.log(precision / time_spread) - (at_events * y.log_time).sum()
+        return term - y.event * weights * point["stretch"] if "stretch" in point else term
 
     if y.reference is None:
         value, gradient, hessian = _contract(row, point, designs, size, problem)
@@ -120,10 +115,12 @@ def expand(
         added = _at_mean_row(problem, weights, theta, model, "angle" in point)
         value, gradient, hessian = map(jnp.add, (value, gradient, hessian), added)
 
-    is_precision = (jnp.arange(size) == index).astype(theta.dtype)
-    gradient += is_precision * derivative(log_jacobian)(theta[index])
-    hessian += jnp.diag(is_precision) * derivative(derivative(log_jacobian))(theta[index])
-    return Expansion(value + log_jacobian(theta[index]), gradient, -hessian, sharpest)
+    # What turns the events' densities of z into densities of time.
+    events, log_times = dot(weights, jnp.where(y.event, jnp.stack([ones[:, 0], y.log_time]), 0).T)
+    value += events * jnp.log(theta[index] / time_spread) - log_times
+    slope = (jnp.arange(size) == index) * (1 / theta[index])
+    hessian -= events * jnp.outer(slope, slope)
+    return Expansion(value, gradient + events * slope, -hessian, sharpest)
 
 
 def _at_mean_row(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.kernel import Expansion, is_concave, is_tame, rounding
+from jaxaft.core.kernel import Expansion, is_concave, is_tame, rounding, total
 from jaxaft.core.numerics import varying, while_loop
 from jaxaft.core.problem import Problem
 from jaxaft.core.status import Status
@@ -85,8 +85,8 @@ class Newton:
         may_lack_exact_times = has_intervals or y.sampling is not None
         return cls(
             free,
-            varying(weights.sum(), problem),
-            weights.mean() if y.reference is None else weights.sum() / (~y.reference).sum(),
+            varying(total(weights), problem),
+            total(weights) / (len(weights) if y.reference is None else (~y.reference).sum()),
             (y.event & (weights > 0)).any() if may_lack_exact_times else True,
             max_iterations,
             problem.coordinates.precision_index,

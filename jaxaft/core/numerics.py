@@ -22,11 +22,18 @@ def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda values: jax.jvp(function, (values,), (jnp.ones_like(values),))[1]
 
 
+def pick(values: Array, places: Sequence[Any], axis: int = -1) -> Array:
+    """`take`, at places that are known when tracing and so need no code to work them out."""
+    return jnp.take(values, jnp.asarray(list(places), jnp.int32), axis=axis, mode="clip")
+
+
 def varying(tree: Any, *anchors: Any) -> Any:
     """The same values, typed as differing between shards wherever any of the anchors does.
 
     Inside `shard_map`, a loop's state must start with the type that its body gives it.
     """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
     firsts = (jnp.ravel(leaf)[0] for leaf in jax.tree.leaves(anchors) if jnp.size(leaf))
     flag = reduce(operator.or_, (first == first for first in firsts), jnp.asarray(True))
     return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), tree)

@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Params
-from jaxaft.core.numerics import dot
+from jaxaft.core.numerics import dot, pick
 from jaxaft.core.response import Response
 
 _MAX_PAIR_PRODUCTS = 2**22
@@ -117,9 +117,8 @@ def _with_pairs(problem: Problem) -> Problem:
     count, size = problem.design.shape
     if count * size * (size + 1) // 2 > _MAX_PAIR_PRODUCTS:
         return problem
-    with jax.ensure_compile_time_eval():
-        left, right = _pair_columns(size)
-    return problem._replace(pairs=problem.design[:, left] * problem.design[:, right])
+    left, right = zip(*((i, j) for i in range(size) for j in range(i + 1)), strict=True)
+    return problem._replace(pairs=pick(problem.design, left) * pick(problem.design, right))
 
 
 def standardise(rows: Rows, coordinates: Coordinates) -> Problem:
@@ -184,11 +183,6 @@ def _scaling(columns: Array, may_be_intercept: ArrayLike) -> Scaling:
     return Scaling(centre, jnp.where(spread > 0, spread, 1), ones)
 
 
-def _pair_columns(size: int) -> tuple[Array, Array]:
-    left, right = zip(*((i, j) for i in range(size) for j in range(i + 1)), strict=True)
-    return jnp.asarray(left), jnp.asarray(right)
-
-
 def residuals(problem: Problem, theta: Array) -> Array:
     """Each row's z, before any scale model."""
     size = problem.design.shape[1]
@@ -213,9 +207,9 @@ def weighted_gram(problem: Problem, weights: Array) -> Float[Array, "k k"]:
     if problem.pairs is None:
         gram = dot(design.T * weights, design)
     else:
-        index = jnp.arange(design.shape[1])
-        high, low = jnp.maximum(index, index[:, None]), jnp.minimum(index, index[:, None])
-        gram = dot(weights, problem.pairs)[high * (high + 1) // 2 + low]
+        index = range(design.shape[1])
+        places = [[max(i, j) * (max(i, j) + 1) // 2 + min(i, j) for j in index] for i in index]
+        gram = pick(dot(weights, problem.pairs), places)
     if problem.last_column is None:
         return gram
     place = problem.is_last_column

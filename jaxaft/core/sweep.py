@@ -4,6 +4,7 @@ LAPACK cannot pass over an aliased column, and its batched calls are slower than
 matrices (and can hang when two threads make them at once).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxaft.core.numerics import varying
+from jaxaft.core.numerics import pick, varying
 
 
 class Solve(NamedTuple):
@@ -38,14 +39,15 @@ def solve(information: Array, gradient: Array, free: Array, total_weight: Array)
     identity = position[:-1, None] == position[None, :-1]
 
     # A unit diagonal makes every pivot a share, whatever the column's units.
-    diagonal = jnp.abs(information[jnp.arange(size), jnp.arange(size)])
+    diagonal = jnp.abs(pick(lax.collapse(information, 0, 2), range(0, size**2, size + 1), axis=0))
     unit = jnp.where(free, lax.rsqrt(diagonal + jnp.finfo(diagonal.dtype).tiny ** 0.5), 0)
     border = gradient * unit
     rows = jnp.concatenate([information * unit[:, None] * unit[None], border[:, None]], axis=1)
 
     def plan(rows: Array, column: Array) -> tuple[Array, Array]:
-        row = lax.dynamic_index_in_dim(rows, column, keepdims=False)
-        pivot = jnp.abs(lax.dynamic_index_in_dim(row, column, keepdims=False))
+        at = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+        row = at(rows, column)
+        pivot = jnp.abs(at(row, column))
         # An aliased column has no slope either. A flat but sloping direction must be followed.
         skip = (pivot < floor) & (row[-1] ** 2 <= floor * total_weight)
         pivot = jnp.maximum(pivot, floor)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import jax
@@ -10,15 +9,15 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
-from jaxaft import core
+from jaxaft import batching, core
 from jaxaft.design import messages
 from jaxaft.design.sample import Design
 from jaxaft.design.schemes import CASES, Scheme, unit_counts
 
 _MAX_DRAWN_UNITS = 2**14
+_FEW_DRAWS = 2**20
 
 
-@partial(jax.jit, static_argnames="rows")
 def _draw(seed: int, replicates: NDArray[np.intp], rows: int) -> Array:
     key = jax.random.key(seed)
     return jax.vmap(lambda replicate: core.bootstrap_weights(key, replicate, rows))(replicates)
@@ -83,7 +82,8 @@ class Resamples:
         spec, units = self.design.spec, unit_counts(self.design)
         is_few = units.sum() <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (units % 1).any()
         if self.scheme.is_plain and is_few:
-            drawn = np.asarray(_draw(self.seed, np.arange(start, start + size), int(units.sum())))
+            draw = batching.one_off(_draw, 2, is_small=self.count * units.sum() <= _FEW_DRAWS)
+            drawn = np.asarray(draw(self.seed, np.arange(start, start + size), int(units.sum())))
             drawn = drawn[: stop - start]
             if units.sum() > len(units):
                 # The very draws that the repeated rows would get.

@@ -26,8 +26,8 @@ from jaxaft.regression.new_rows import (
     read_times,
 )
 
-# A few rows get the small block, and many get the large one, which hides the dispatch.
-_BLOCK_CELLS = 2**15, 2**19
+# More rows get a larger block, which hides the dispatch.
+_BLOCK_CELLS = 2**13, 2**15, 2**19
 Given = ArrayLike | str | None
 
 
@@ -138,14 +138,15 @@ def evaluate_at(
 ) -> list[Floats]:
     width = 1 if len(points) == 1 else batching.padded_rows(len(points), sizes_per_doubling=8)
     cells = width * max(quantity.nodes, dist.nodes) * (1 if covariance is None else 4)
-    small, large = (batching.power_of_two(size / cells, 1, size // 16) for size in _BLOCK_CELLS)
-    block = small if len(at.location) <= large else large
-    function = partial(_evaluate, quantity, dist, batching.pad(points, width, repeat=True))
+    blocks = [batching.power_of_two(size / cells, 1, size // 16) for size in _BLOCK_CELLS]
+    rows, is_small = len(at.location), len(at.location) * cells <= _BLOCK_CELLS[0]
+    block = blocks[0 if is_small else 1 if rows <= blocks[2] else 2]
+    compiled = batching.one_off(_evaluate, 0, 1, is_small=is_small)
+    function = partial(compiled, quantity, dist, batching.pad(points, width, repeat=True))
     results = batching.map_rows(function, (at, given, covariance), block)
     return [values[:, : len(points)] for values in results]
 
 
-@partial(jax.jit, static_argnums=(0, 1), compiler_options=batching.QUICK_COMPILE)
 def _evaluate(quantity: Quantity, dist: core.Distribution, points: Array, rows: Any) -> list[Array]:
     at, given = jax.tree.map(lambda leaf: leaf[:, None] if leaf.ndim else leaf, rows[:2])
     results = [quantity.estimate(dist, at, points, given)]

@@ -16,6 +16,7 @@ from jaxaft.core.quadrature import TILTED_NODES
 from jaxaft.design import Arrays, Design, Times, messages
 from jaxaft.regression.model import Floats, Model
 
+_FEW_VALUES = 2**10
 _RowFunction = Callable[[core.Distribution, core.Response, Predictors], Array]
 _KINDS: dict[str, _RowFunction] = {
     "standardised": residuals.standardised,
@@ -25,7 +26,6 @@ _KINDS: dict[str, _RowFunction] = {
 }
 
 
-@partial(jax.jit, static_argnums=(0, 1), compiler_options=batching.QUICK_COMPILE)
 def _evaluate(
     function: _RowFunction, dist: core.Distribution, rows: tuple[Times, Predictors]
 ) -> Array:
@@ -37,8 +37,10 @@ def by_row(function: _RowFunction, model: Model, arrays: Arrays) -> Floats:
     integrates = times.sampling is not None and function is not residuals.scores
     nodes = max(model.dist.nodes, times.nodes, TILTED_NODES // 16 * integrates)
     rows = times, model.predictors(arrays.covariates)
-    block = batching.power_of_two(2**13 / nodes, 1, 2**13)
-    return batching.map_rows(partial(_evaluate, function, model.dist), rows, block)
+    is_small = len(times.lower) * nodes <= _FEW_VALUES
+    block = batching.power_of_two((_FEW_VALUES if is_small else 2**13) / nodes, 1, 2**13)
+    evaluate = batching.one_off(_evaluate, 0, 1, is_small=is_small)
+    return batching.map_rows(partial(evaluate, function, model.dist), rows, block)
 
 
 def with_hazards(arrays: Arrays) -> Arrays:
@@ -113,7 +115,7 @@ def _membership_scores(model: Model, design: Design) -> Floats:
     is_reference = arrays.times.reference
     log_chance = by_row(residuals.log_chance, model, arrays)
     with jax.enable_x64(True):
-        balance = jax.jit(reference.balance)(log_chance, is_reference, weights).item()
+        balance = batching.one_off(reference.balance)(log_chance, is_reference, weights).item()
     sampled = np.exp(-np.logaddexp(0, -log_chance - balance))
     slopes = _in_parameters(by_row(residuals.log_chance_slopes, model, arrays), model, arrays)
     slopes -= np.average(slopes, axis=0, weights=weights * sampled * (1 - sampled))

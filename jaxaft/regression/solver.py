@@ -1,6 +1,5 @@
 """Runs the core on one data set: in one compiled call if it is small, and in blocks if not."""
 
-from functools import partial
 
 import jax
 import numpy as np
@@ -15,6 +14,7 @@ from jaxaft.design import Arrays
 from jaxaft.regression import large
 
 _AT_ONCE_ROWS = 2**16
+_FEW_VALUES = 2**10
 
 
 def solve(
@@ -26,11 +26,13 @@ def solve(
         # A reference sample ties all the rows together, so they cannot go in blocks.
         if rows > _AT_ONCE_ROWS and arrays.times.reference is None:
             sample = large.pilot_sample(arrays, weights)
-            pilot = jax.device_get(_solve_at_once(*sample, dist, fixed))
+            pilot = jax.device_get(batching.one_off(_solve_at_once, 2)(*sample, dist, fixed))
             return large.solve((arrays, weights), sample, dist, pilot)
         length, x = padded_length(rows), padded_columns(arrays.covariates.x, rows)
         padded = arrays.with_covariates(x=x).padded(length), batching.pad(weights, length)
-        result = jax.tree.map(np.asarray, _solve_at_once(*padded, dist, fixed).estimate)
+        is_small = length * max(dist.nodes, arrays.times.nodes) <= _FEW_VALUES
+        fitted = batching.one_off(_solve_at_once, 2, is_small=is_small)(*padded, dist, fixed)
+        result = jax.tree.map(np.asarray, fitted.estimate)
     real = np.r_[:columns, x.shape[1] : len(result.vcov)]
     return result._replace(
         params=result.params._replace(coef=result.params.coef[:columns]),
@@ -42,7 +44,7 @@ def solve(
 def padded_length(rows: int) -> int:
     """A few shapes serve all small data sets, since compiling takes longer than fitting."""
     length = batching.padded_rows(rows, sizes_per_doubling=1 if rows <= _AT_ONCE_ROWS else 8)
-    return next((size for size in (256, 1024, 4096) if size >= length), length)
+    return next((size for size in (512, 1024, 4096) if size >= length), length)
 
 
 def padded_columns(x: NDArray, length: int) -> NDArray:
@@ -52,7 +54,6 @@ def padded_columns(x: NDArray, length: int) -> NDArray:
     return padded
 
 
-@partial(jax.jit, static_argnames="dist", compiler_options=batching.QUICK_COMPILE)
 def _solve_at_once(
     arrays: Arrays, weights: Array, dist: core.Distribution, scale: float
 ) -> large.Pilot:

@@ -1,6 +1,7 @@
 """A fit's tables, for a terminal and for a notebook."""
 
 import html
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -47,13 +48,15 @@ def ratio_table(
     return pd.DataFrame(table | dict(zip(("time_ratio", "lower", "upper"), ratios, strict=True)))
 
 
-def coefficient_table(model: Model, level: float) -> pd.DataFrame:
-    # Imported here, so that `import jaxaft` does not wait for it.
-    from scipy.special import ndtr
+def _normal_cdf(z: pd.Series) -> pd.Series:
+    # Importing SciPy's would take a fifth of a first fit's time.
+    return z.map(lambda value: math.erfc(-value / math.sqrt(2)) / 2)
 
+
+def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     (values, covariance), count, margin = model.reported, model.columns, normal_margin(level)
     names, coef, se = model.names[:count], values[:count], np.sqrt(np.diag(covariance))[:count]
-    table = ratio_table(pd.Series(coef, names), pd.Series(se, names), margin, "z", ndtr)
+    table = ratio_table(pd.Series(coef, names), pd.Series(se, names), margin, "z", _normal_cdf)
     if isinstance(model.dist, core.Weibull) and not model.spec.scale:
         # The log hazard ratio is −β/σ, so its error depends on that of log σ too.
         shape, finite = np.exp(-values[count]), model.values[:count]

@@ -1,30 +1,30 @@
 """Puts a design on the device, for many fits that differ only in their masks and weights."""
 
-from functools import partial
 
-import jax
 import numpy as np
 
 from jaxaft import batching, core
 from jaxaft.core.problem import Problem, prepare
 from jaxaft.design import Arrays, Design
 
+_FEW_ROWS = 2**14
 
-@partial(jax.jit, static_argnames="dist", compiler_options=batching.QUICK_COMPILE)
+
 def _prepare(arrays: Arrays, dist: core.Distribution, scale: float | None) -> Problem:
     return prepare(arrays.for_core(), dist, scale)
 
 
 def prepare_tiles(
-    design: Design, dist: core.Distribution, spare_columns: int = 0
+    design: Design, dist: core.Distribution, *, spare_column: bool = False
 ) -> tuple[Problem, batching.Layout]:
     """Call it with 64-bit types enabled. The rows that pad the problem must get a weight of 0."""
     arrays, weights = design.pooled
-    arrays = arrays.with_covariates(
-        x=np.pad(arrays.covariates.x, [(0, 0), (0, int(spare_columns))])
-    )
+    if spare_column:
+        arrays = arrays.with_covariates(x=np.pad(arrays.covariates.x, [(0, 0), (0, 1)]))
     rows = batching.padded_rows(len(weights), sizes_per_doubling=16)
-    problem = _prepare(arrays.padded(rows), dist, design.spec.fixed_scale)
+    problem = batching.one_off(_prepare, 1, is_small=rows <= _FEW_ROWS)(
+        arrays.padded(rows), dist, design.spec.fixed_scale
+    )
     size = len(problem.coordinates.start)
     return problem, tile_layout(problem, dist, size if problem.pairs is None else 2, size)
 

@@ -75,7 +75,7 @@ class Enumeration:
             odd = status != Status.CONVERGED
             np.add.at(endings, (replicate[odd], status[odd]), 1)
             sizes = candidates.size(subsets)[model]
-            rows = np.flatnonzero(frontier.admits(replicate, loss, sizes, sizes))
+            rows = np.flatnonzero(loss <= frontier.ceiling(replicate, sizes, sizes))
             flags = candidates.flags(subsets, self.family)[model[rows]]
             frontier.add(frontier.space.models(replicate[rows], flags, sizes[rows], loss[rows]))
             self.progress.advance(fits=len(loss))

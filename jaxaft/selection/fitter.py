@@ -20,11 +20,12 @@ from jaxaft.core.sweep import solve
 from jaxaft.design import Design
 from jaxaft.regression.tiles import prepare_tiles
 from jaxaft.selection.candidates import Candidates
-from jaxaft.selection.models import Flags, Floats
+from jaxaft.selection.models import Flags, Floats, Integers
 
 # A warm start that needs more was a poor one, and would hold up its whole tile.
 _WARM_ITERATIONS = 12
 _LEAST_WARM_PRECISION = 0.01
+_CALL_AFTER_SCREEN = 256
 _SINGLE_ROWS = 2**13
 _SINGLE_EIGENVALUE = 2e-3
 
@@ -37,8 +38,10 @@ class Table(NamedTuple):
 
     def lane(self, problem: Problem, replicate: Array) -> tuple[Problem, Array]:
         dtype = problem.design.dtype
-        noise = None if self.noise is None else self.noise[replicate].astype(dtype)
-        return problem._replace(last_column=noise), self.weights[replicate].astype(dtype)
+        weights, noise = jax.tree.map(
+            lambda a: a.take(replicate, 0, mode="clip").astype(dtype), self
+        )
+        return problem._replace(last_column=noise), weights
 
 
 class Fits(NamedTuple):
@@ -113,11 +116,17 @@ class Fitter:
     """
 
     def __init__(
-        self, design: Design, dist: core.Distribution | None, candidates: Candidates, *, noise: bool
+        self,
+        design: Design,
+        dist: core.Distribution | None,
+        candidates: Candidates,
+        *,
+        noise: bool,
+        wants_screen: bool,
     ) -> None:
         is_closed_form, dist = dist is None, dist or core.LogNormal()
         self.converge: Any = _least_squares if is_closed_form else _Converge(dist)
-        self.problem, self.layout = prepare_tiles(design, dist, spare_columns=noise)
+        self.problem, self.layout = prepare_tiles(design, dist, spare_column=noise)
         self.has_noise = noise
         self._rows, self.dist, self._times = len(self.problem.design), dist, design.times
         self._term_of_column = candidates.term_of_column
@@ -127,7 +136,11 @@ class Fitter:
         self.is_concave = is_concave(self.problem, dist)
         # A shape has several maxima, and only the same starts find the one that `fit` does.
         self.starts_warm = dist.shape_limit is None and not is_closed_form
-        self.can_screen = can_certify(self.problem, dist) and not is_closed_form
+        self.screens = wants_screen and can_certify(self.problem, dist) and not is_closed_form
+        self._is_steady = self.is_concave and can_certify(self.problem, dist)
+        # A call clears all of its results, and few fits get past a screen.
+        few = min(max(_CALL_AFTER_SCREEN, self.layout.tile), self.layout.call)
+        self._fit_layout = self.layout._replace(call=few) if self.screens else self.layout
 
     def events(self, weights: NDArray[np.float64]) -> NDArray[np.intp]:
         """Each replicate's rows with an event; 0 if all its rows are left-censored."""
@@ -144,13 +157,12 @@ class Fitter:
         noise = None if noise is None else np.pad(np.clip(noise / 6, -1, 1), padding)
         return Table(*jax.device_put((np.pad(weights, padding), noise)))
 
-    def screen(
-        self, table: Table, replicate: NDArray[np.intp], terms: Flags, start: NDArray[np.float64]
-    ) -> batching.Job[Fits]:
-        """Bound each subset's loss from a single Newton step, where that is possible."""
+    def screening(
+        self, table: Table, replicate: Integers, terms: Flags, start: Floats
+    ) -> batching.Batch:
+        """Bounds each subset's loss from a single Newton step, where that is possible."""
         lanes = replicate, *self._masked(terms, start)
-        shared = self._screened, table
-        return Fits(*(yield batching.Batch(_Screen(self.dist), shared, lanes, self.layout)))
+        return batching.Batch(_Screen(self.dist), (self._screened, table), lanes, self.layout)
 
     def fit(
         self,
@@ -164,7 +176,7 @@ class Fitter:
         """Fit the wanted subsets. If a warm start fails, the safe one is tried."""
         if not self.starts_warm:
             warm = np.zeros_like(warm)
-        elif self._free[self._precision_index] and not (self.can_screen and self.is_concave):
+        elif self._free[self._precision_index] and not self._is_steady:
             # Near 0, 1/σ takes such short steps that the fit would seem to have converged.
             warm = warm & (start[:, self._precision_index] > _LEAST_WARM_PRECISION)
         if not warm.all():
@@ -173,7 +185,7 @@ class Fitter:
         budget = np.where(warm, patience, MAX_ITERATIONS) * wanted
         lanes = replicate, *self._masked(terms, start), budget
         shared = self.problem, table
-        fits = Fits(*(yield batching.Batch(self.converge, shared, lanes, self.layout)))
+        fits = Fits(*(yield batching.Batch(self.converge, shared, lanes, self._fit_layout)))
         if (again := np.isnan(fits.loss) & warm & wanted).any():
             retried = yield from self.fit(
                 table, replicate[again], terms[again], start[again], ~warm[again], wanted[again]

@@ -1,20 +1,20 @@
 """The best models found so far, and so what a further model would have to beat.
 
-Each kind of frontier keeps what one question needs, and admits a branch only if it might hold that.
+Each kind of frontier keeps what one question needs, and sets a ceiling on what could join it.
 """
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxaft import core
+from jaxaft import batching, core
 from jaxaft.selection.leaders import Leaders
 from jaxaft.selection.models import PRUNING_MARGIN, Flags, Floats, Integers, Models, Space, join
+
+_ENVELOPES = jax.vmap(core.envelope, in_axes=(0, None, None))
+_FEW_CELLS = 2**13
 
 
 class Frontier(ABC):
@@ -36,10 +36,8 @@ class Frontier(ABC):
             self._found = [self._wanted_models()]
 
     @abstractmethod
-    def admits(
-        self, replicate: Integers, bound: Floats, smallest: Integers, largest: Integers
-    ) -> Flags:
-        """Whether a branch might hold a model that is still wanted."""
+    def ceiling(self, replicate: Integers, smallest: Integers, largest: Integers) -> Floats:
+        """The highest loss at which a model with a size in this range might still be wanted."""
 
     def best_of_each_size(self) -> Models:
         """By replicate and then by falling penalty. Of those that tie, the first stands."""
@@ -61,12 +59,10 @@ class Frontier(ABC):
 class SizeFrontier(Frontier):
     """Keeps the best model of each size."""
 
-    def admits(
-        self, replicate: Integers, bound: Floats, smallest: Integers, largest: Integers
-    ) -> Flags:
+    def ceiling(self, replicate: Integers, smallest: Integers, largest: Integers) -> Floats:
         if self._derived is None:
             self._derived = self.space.highest_between(self._best + PRUNING_MARGIN)
-        return bound <= self._derived[replicate, smallest, largest]
+        return self._derived[replicate, smallest, largest]
 
 
 class NearFrontier(Frontier):
@@ -76,22 +72,18 @@ class NearFrontier(Frontier):
         super().__init__(space, 1)
         self._charges, self._distance = lam * space.finite_penalties, distance
 
-    def admits(
-        self, replicate: Integers, bound: Floats, smallest: Integers, largest: Integers
-    ) -> Flags:
-        return (
-            bound <= self.space.highest_between(self._ceiling + PRUNING_MARGIN)[smallest, largest]
-        )
+    def ceiling(self, replicate: Integers, smallest: Integers, largest: Integers) -> Floats:
+        return self.space.highest_between(self._by_size + PRUNING_MARGIN)[smallest, largest]
 
     def models(self) -> Models:
         return self._wanted_models().distinct()
 
     @property
-    def _ceiling(self) -> Floats:
+    def _by_size(self) -> Floats:
         return (self._best[0] + self._charges).min() + self._distance - self._charges
 
     def _is_wanted(self, models: Models) -> Flags:
-        return models.loss <= self._ceiling[models.size] + core.TIE_TOLERANCE
+        return models.loss <= self._by_size[models.size] + core.TIE_TOLERANCE
 
 
 class Segments(NamedTuple):
@@ -122,40 +114,36 @@ class EnvelopeFrontier(Frontier):
             self._leaders.add(models.take(models.replicate == 0))
         super().add(models)
 
-    def admits(
-        self, replicate: Integers, bound: Floats, smallest: Integers, largest: Integers
-    ) -> Flags:
-        *_, ceiling = self._envelopes()
-        admitted = bound <= ceiling.take(replicate * ceiling.shape[1] + smallest)
+    def ceiling(self, replicate: Integers, smallest: Integers, largest: Integers) -> Floats:
+        if self._derived is None:
+            self._derived = _touching(self._best.T.copy(), self.space, self._reach)
+        ceiling = self._derived.take(smallest * len(self._best) + replicate)
         if self._leaders and len(rows := np.flatnonzero(replicate == 0)):
-            admitted[rows] = self._leaders.admits(bound[rows], smallest[rows], largest[rows])
-        return admitted
+            ceiling[rows] = self._leaders.ceiling(smallest[rows], largest[rows])
+        return ceiling
 
     def segments(self) -> Segments:
-        (start, stop, _), models = self._envelopes(), self.best_of_each_size()
+        envelopes = batching.one_off(_ENVELOPES, is_small=self._best.size <= _FEW_CELLS)
+        start, stop, _ = jax.device_get(
+            envelopes(self._best, self.space.finite_penalties, self._reach)
+        )
+        models = self.best_of_each_size()
         segments = Segments(models, start.take(self._cells(models)), stop.take(self._cells(models)))
         return segments.take(~np.isnan(segments.lambda_from))
 
-    def _envelopes(self) -> list[Floats]:
-        if self._derived is None:
-            parts = _envelopes(self._best, self.space.penalties, self._reach)
-            self._derived = [np.asarray(part) for part in parts]
-        return self._derived
 
+@np.errstate(all="ignore")
+def _touching(best: Floats, space: Space, reach: float) -> Floats:
+    """By size and replicate, the highest loss at which that size or a larger meets the envelope.
 
-@jax.jit
-@partial(jax.vmap, in_axes=(0, None, None))
-def _envelopes(best: Array, penalties: Array, reach: float) -> tuple[Array, Array, Array]:
-    """By size: the knots, and the highest loss at which that size or a larger touches the envelope.
-
-    The envelope is concave, so a line that reaches it does so at a knot or an end.
+    The envelope is concave, so a line that reaches it does so at an end or a knot. Each knot is
+    where some size is first beaten by a cheaper one.
     """
-    is_a_size = penalties < jnp.inf
-    penalties = jnp.where(is_a_size, penalties, 0)
-    start, stop, _ = core.envelope(best, penalties, reach)
-    spare = penalties[:, None] - penalties
-    touching = best[:, None] + jnp.where(spare > 0, stop[:, None], start[:, None]) * spare
-    ceiling = jnp.where(jnp.isnan(touching), -jnp.inf, touching).max(axis=0)
-    ceiling = jnp.where(jnp.isneginf(ceiling), jnp.inf, ceiling) + PRUNING_MARGIN
+    penalties = space.finite_penalties[:, None]
+    saving = np.where(penalties > penalties.T, penalties - penalties.T, np.nan)[..., None]
+    knots = np.fmin.reduce((best - best[:, None]) / saving, axis=1, initial=reach)
+    charges = np.vstack([np.maximum(knots, 0), np.zeros(best.shape[1])])[:, None] * penalties
+    ceiling = ((best + charges).min(axis=1, keepdims=True) - charges).max(axis=0)
+    ceiling = np.where(space.is_a_size[:, None], ceiling + PRUNING_MARGIN, -np.inf)
     # A penalty need not rise with the size, so a branch's smallest model may not be its cheapest.
-    return start, stop, jax.lax.cummax(jnp.where(is_a_size, ceiling, -jnp.inf), reverse=True)
+    return np.maximum.accumulate(ceiling[::-1])[::-1].copy()

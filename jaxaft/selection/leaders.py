@@ -27,15 +27,15 @@ class Leaders:
         if len(self._found) > 16:
             self._tighten()
 
-    def admits(self, bound: Floats, smallest: Integers, largest: Integers) -> Flags:
-        """Whether a branch might hold a leader."""
+    def ceiling(self, smallest: Integers, largest: Integers) -> Floats:
+        """The highest loss at which a model with a size in this range might be a leader."""
         if self._wants_nearly_all:
-            return np.ones(len(bound), bool)
+            return np.full(len(smallest), np.inf)
         if self._ceiling is None:
             self._tighten()
             at_size = np.maximum(self._rank_ceiling, self._best) + PRUNING_MARGIN
             self._ceiling = self._space.highest_between(at_size)
-        return bound <= self._ceiling[smallest, largest]
+        return self._ceiling[smallest, largest]
 
     def models(self) -> Models:
         """Each once, in tie order."""

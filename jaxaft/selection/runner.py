@@ -19,7 +19,7 @@ from jaxaft.selection.frontier import EnvelopeFrontier, Frontier, NearFrontier, 
 from jaxaft.selection.leaders import Leaders
 from jaxaft.selection.models import Floats, Integers, Models, Space, join
 from jaxaft.selection.plan import Plan
-from jaxaft.selection.search import Search
+from jaxaft.selection.search import Search, is_large
 from jaxaft.selection.tree import Tree
 
 _GROUP_BYTES = 2**24
@@ -57,11 +57,17 @@ class Runner:
     def _searcher(self, family: int) -> Search | Enumeration:
         plan, strategy = self._plan, self._plan.strategy(family)
         candidates = plan.candidates(noise=self._noise)[family]
-        fitter = Fitter(plan.fitted, plan.families[family], candidates, noise=self._noise)
+        prunes = strategy == "pruned"
+        fitter = Fitter(
+            plan.fitted,
+            plan.families[family],
+            candidates,
+            noise=self._noise,
+            wants_screen=prunes and is_large(candidates),
+        )
         flags = np.arange(len(plan.labels) - len(plan.spec.terms)) == family
         if strategy == "narrow":
             return Enumeration(candidates, fitter, flags, self._group_size, self._bar)
-        prunes = strategy == "pruned"
         return Search(
             Tree(candidates), fitter, flags, prunes, plan.budget, self._group_size, self._bar
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxaft import batching
 from jaxaft.core import Status
+from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.fitter import Fits, Fitter, Table
 from jaxaft.selection.frontier import Frontier
 from jaxaft.selection.lineage import Lineage
@@ -19,8 +20,12 @@ from jaxaft.selection.models import Flags, Floats, Integers, join
 from jaxaft.selection.tree import Branches, Tree
 
 _ROUND_BYTES = 2**24
-# With fewer candidates, seeding and screening cost more than they save.
 _MANY_CANDIDATES = 128
+
+
+def is_large(candidates: Candidates) -> bool:
+    """With fewer candidates, seeding and screening cost more than they save."""
+    return candidates.count >= _MANY_CANDIDATES
 
 
 class BudgetError(ValueError):
@@ -67,17 +72,19 @@ class Search:
         # From the same cold starts, a refit would gain nothing but a check on the bounds.
         is_final = self.fitter.is_concave or not (self.prune or self.fitter.starts_warm)
         lineage = None if is_final else Lineage(roots, reopens=self.prune)
-        if self._is_large:
+        if self.fitter.screens:
+            batching.compile_ahead(self._screening(group, roots))
+        if self.prune and is_large(candidates):
             yield from self._seed(group, roots)
 
-        admits = frontier.admits if self.prune else _admits_all
+        ceiling = frontier.ceiling if self.prune else _no_ceiling
         endings = np.zeros((count, len(Status)), np.intp)
         stack, unfinished = [roots], count
         while stack:
             branches = _pop(stack, self._round_size)
             sizes = candidates.size(branches.terms)
             alive = np.flatnonzero(
-                admits(branches.replicate, branches.bound, branches.smallest, sizes)
+                branches.bound <= ceiling(branches.replicate, branches.smallest, sizes)
             )
             # Lanes of like difficulty share a tile, since it runs as long as its slowest.
             alive = alive[np.argsort(branches.strain[alive])]
@@ -88,15 +95,14 @@ class Search:
                 wanted = is_candidate | (
                     self.prune & (sizes - candidates.base + 1 < events[branches.replicate])
                 )
-                screens = self._is_large and self.fitter.can_screen
-                settle = self._screen_then_fit if screens else self._fit
+                settle = self._screen_then_fit if self.fitter.screens else self._fit
                 fits = yield from settle(group, branches, wanted)
                 odd = is_candidate & (np.isnan(fits.bound) | (fits.status == Status.SHAPE_AT_LIMIT))
                 np.add.at(endings, (branches.replicate[odd], fits.status[odd]), 1)
                 if lineage:
                     branches, fits, beaten = lineage.review(branches, fits, stack)
                     stack += [beaten] * bool(len(beaten.bound))
-                children = self.tree.children(branches, fits, admits)
+                children = self.tree.children(branches, fits, ceiling)
                 if len(children.bound):
                     stack.append(children)
             is_open = np.zeros(count, bool)
@@ -115,18 +121,14 @@ class Search:
             _ROUND_BYTES / inverse_bytes, least, 8 * self.fitter.layout.call
         )
 
-    @property
-    def _is_large(self) -> bool:
-        return self.prune and self.tree.candidates.count >= _MANY_CANDIDATES
-
     def _screen_then_fit(
         self, group: _Group, branches: Branches, wanted: Flags
     ) -> batching.Job[Fits]:
         """Most models are of use only as bounds, and one Newton step usually proves enough."""
         replicate, sizes = branches.replicate, self.tree.candidates.size(branches.terms)
-        fits = yield from self.fitter.screen(group.table, replicate, branches.terms, branches.start)
-        contends = self._is_candidate(branches) & group.frontier.admits(
-            replicate, fits.bound, sizes, sizes
+        fits = Fits(*(yield self._screening(group, branches)))
+        contends = self._is_candidate(branches) & (
+            fits.bound <= group.frontier.ceiling(replicate, sizes, sizes)
         )
         unsettled = wanted & (np.isnan(fits.bound) | contends)
         self._spend(group, replicate[wanted & ~unsettled])
@@ -134,6 +136,11 @@ class Search:
             rest = branches._replace(start=fits.theta).take(np.flatnonzero(unsettled))
             fits.overwrite(unsettled, (yield from self._fit(group, rest, wanted[unsettled])))
         return fits
+
+    def _screening(self, group: _Group, branches: Branches) -> batching.Batch:
+        return self.fitter.screening(
+            group.table, branches.replicate, branches.terms, branches.start
+        )
 
     def _is_candidate(self, branches: Branches) -> Flags:
         candidates = self.tree.candidates
@@ -172,8 +179,8 @@ class Search:
             )
 
 
-def _admits_all(replicate: Integers, bound: Floats, smallest: Integers, largest: Integers) -> Flags:
-    return np.ones(len(replicate), bool)
+def _no_ceiling(replicate: Integers, smallest: Integers, largest: Integers) -> Floats:
+    return np.full(len(replicate), np.inf)
 
 
 def _pop(stack: list[Branches], count: int) -> Branches:

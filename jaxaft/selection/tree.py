@@ -9,14 +9,16 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxaft.selection.candidates import Candidates
 from jaxaft.selection.fitter import Fits
-from jaxaft.selection.models import Flags, Floats, Integers
+from jaxaft.selection.models import Flags, Floats, Integers, join
+from jaxaft.selection.quadratic import Wald, restrict
 
-Admits = Callable[[Integers, Floats, Integers, Integers], Flags]
-"""Whether a replicate could use a model with at least this loss and a size between two others."""
+Ceiling = Callable[[Integers, Integers, Integers], Floats]
+"""The highest loss that a replicate could use, at a size between two others."""
+# Wald statistics overstate what strong terms are worth, and a one-step bound has slack.
+_WALD_SHARE = 0.75
 
 
 class Branches(NamedTuple):
@@ -46,20 +48,23 @@ def _count(flags: Flags) -> Integers:
     return np.einsum("nt->n", flags, dtype=np.int16, casting="safe")
 
 
+class _Drops(NamedTuple):
+    """Children, by the place in their parent's order of the first term that each one drops."""
+
+    parent: Integers
+    place: Integers
+    free: Flags
+    smallest: Integers
+    ceiling: Floats
+
+
 class Tree:
-    """Makes branches. Quadratic approximations order and start them, but bound nothing."""
+    """Makes branches."""
 
     def __init__(self, candidates: Candidates) -> None:
-        self.candidates = candidates
-        self._has_dependants = np.flatnonzero(candidates.holds.sum(axis=1) > 1)
-        # A term leaves together with its interactions. Drops of one width are solved together.
-        leaving = candidates.holds[:, candidates.term_of_column]
-        self._drop_width = leaving.sum(axis=1)
-        self._drops_by_width = [
-            (terms, 1 + np.nonzero(leaving[terms])[1].reshape(-1, width))
-            for width in np.unique(self._drop_width)
-            for terms in [np.flatnonzero(self._drop_width == width)]
-        ]
+        self.candidates, self._wald = candidates, Wald(candidates)
+        self._staying = ~candidates.holds
+        self._others = ~np.eye(len(candidates.holds), dtype=bool)
 
     def roots(self, replicates: Integers, start: Floats) -> Branches:
         candidates, count = self.candidates, len(replicates)
@@ -77,118 +82,84 @@ class Tree:
             )
         )
 
-    def children(self, parents: Branches, fits: Fits, admits: Admits) -> Branches:
-        """The children that `admits` cannot rule out by their parent's loss."""
+    def children(self, parents: Branches, fits: Fits, ceiling: Ceiling) -> Branches:
+        """The children that their parent's loss cannot rule out."""
         candidates = self.candidates
         bound = np.fmax(parents.bound, fits.bound)
         largest = candidates.size(parents.terms) - 1
         open_ = parents.smallest <= largest
-        open_ &= admits(parents.replicate, bound, parents.smallest, largest)
+        open_ &= bound <= ceiling(parents.replicate, parents.smallest, largest)
         rows = np.flatnonzero(open_)
-        parents = parents._replace(bound=bound).take(rows)
+        parents, largest = parents._replace(bound=bound).take(rows), largest[rows]
 
-        strength, pull = self._wald(parents, fits, rows)
-        order = np.argsort(-strength, axis=1, kind="stable")
+        strength = self._wald.strengths(fits, rows, parents.free)
         # Free terms sort first.
-        live = np.arange(order.shape[1]) < _count(parents.free)[:, None]
-        widths = candidates.widths.take(order)
-        smallest = parents.smallest[:, None] + np.cumsum(widths, axis=1) - widths
-        if candidates.max_terms < len(candidates.widths):
-            fixed = _count(parents.terms & ~parents.free)
-            live &= fixed[:, None] + np.arange(order.shape[1]) <= candidates.max_terms
-        cells = np.flatnonzero(live)
-        parent = cells // order.shape[1]
-        limits = parents.bound[parent], smallest.take(cells), largest[rows[parent]]
-        cells = cells[admits(parents.replicate[parent], *limits)]
-        (parent, place), smallest = np.divmod(cells, order.shape[1]), smallest.take(cells)
+        order = np.argsort(-strength, axis=1, kind="stable")
+        drops = self._live_drops(parents, order, largest, ceiling)
+        parent, bound = drops.parent, parents.bound[drops.parent]
+        term = order[parent, drops.place]
+        staying = self._staying.take(term, axis=0)
 
-        children = self._drop(parents, fits, rows, parent, order.take(cells), strength, pull)
-        places = np.empty(order.shape, np.int16)
-        np.put_along_axis(places, order, np.arange(order.shape[1], dtype=np.int16), axis=1)
-        free = children.free & (places.take(parent, axis=0) > place[:, None].astype(np.int16))
-        return self._skip_to_limit(children._replace(free=free, smallest=smallest))
+        # Where only its smallest model is wanted, any model that holds that one can rule it out.
+        # So the branch sheds terms until it should be dead, and none of the steps is fitted.
+        larger = ceiling(parents.replicate[parent], drops.smallest + 1, largest[parent])
+        lanes, count = np.flatnonzero(bound > larger), _count(parents.free)
+        lacking = (drops.ceiling[lanes] - bound[lanes]) / _WALD_SHARE
+        term, place = term[lanes], drops.place[lanes]
+        while len(lanes):
+            own = parent[lanes]
+            lacking, place = lacking - strength[own, term], place + 1
+            more = np.flatnonzero((lacking > 0) & (place < count[own]))
+            lanes, lacking, place = lanes[more], lacking[more], place[more]
+            term = order[own[more], place]
+            staying[lanes] &= self._staying.take(term, axis=0)
+
+        children = self._drop(parents, fits, rows, parent, staying)
+        children = children._replace(free=drops.free & staying, smallest=drops.smallest)
+        return self._skip_to_limit(children)
 
     def drop_weakest(self, parents: Branches, fits: Fits) -> Branches:
         """One step of backward elimination, for the parents that have a term left to drop."""
         rows = np.flatnonzero(parents.free.any(axis=1))
         parents = parents.take(rows)
-        strength, pull = self._wald(parents, fits, rows)
+        strength = self._wald.strengths(fits, rows, parents.free)
         per_column = np.where(parents.free, strength / self.candidates.widths, np.inf)
         # From the end, so that an interaction leaves before a margin that ties with it.
         weakest = per_column.shape[1] - 1 - per_column[:, ::-1].argmin(axis=1)
-        return self._drop(parents, fits, rows, np.arange(len(rows)), weakest, strength, pull)
+        return self._drop(parents, fits, rows, np.arange(len(rows)), self._staying[weakest])
 
-    # An overflow only spoils an order, or a start that is then not used.
-    @np.errstate(all="ignore")
-    def _wald(self, parents: Branches, fits: Fits, rows: Integers) -> tuple[Floats, list[Floats]]:
-        """Each drop's θ'V⁻¹θ (−1 if its term is not free), and V⁻¹θ for each width of drop."""
-        usable = ~np.isnan(fits.bound[rows])
-        theta = fits.theta.take(rows, axis=0)
-        variance = np.diagonal(fits.inverse, axis1=1, axis2=2)[rows]
-        theta[~usable], variance[~usable] = 0, 1
-        # Columns that are aliased or already out have variance 0.
-        variance += variance <= 0
-        strength = np.empty(parents.free.shape)
-        pulls: list[NDArray] = []
-        pull: NDArray
-        for terms, columns in self._drops_by_width:
-            leaving = theta[:, columns]
-            if columns.shape[1] == 1:
-                pull = leaving / variance[:, columns]
-            else:
-                block = fits.inverse[
-                    rows[:, None, None, None], columns[..., None], columns[:, None]
-                ]
-                block = np.where(usable[:, None, None, None], block, np.float64(0))
-                diagonal = np.arange(columns.shape[1])
-                block[..., diagonal, diagonal] = variance[:, columns] * np.float64(1 + 1e-6)
-                pull = np.linalg.solve(block, leaving[..., None])[..., 0]
-            strength[:, terms] = np.einsum("ntw,ntw->nt", pull, leaving)
-            pulls.append(pull)
-        strength = np.where(parents.free, np.fmin(np.fmax(strength, 0), 1e300), -1)
-        # A margin must come before its interactions, so that fixing one of those fixes it too.
-        for term in self._has_dependants:
-            strongest = strength[:, self.candidates.holds[term]].max(axis=1)
-            strength[:, term] = np.where(parents.free[:, term], strongest, -1)
-        return strength, pulls
+    def _live_drops(
+        self, parents: Branches, order: Integers, largest: Integers, ceiling: Ceiling
+    ) -> _Drops:
+        """Each child fixes one more term than the last, so those after a dead one are dead."""
+        candidates, stop = self.candidates, _count(parents.free)
+        if candidates.max_terms < len(candidates.widths):
+            fixed = _count(parents.terms & ~parents.free)
+            stop = np.minimum(stop, candidates.max_terms - fixed + 1)
+        parent, most = np.arange(len(stop)), ceiling(parents.replicate, parents.smallest, largest)
+        parts = [_Drops(parent, np.zeros_like(parent), parents.free, parents.smallest, most)]
+        while len((last := parts[-1]).parent):
+            parent, term = last.parent, order[last.parent, len(parts) - 1]
+            smallest = last.smallest + candidates.widths.take(term)
+            most = ceiling(parents.replicate[parent], smallest, largest[parent])
+            live = np.flatnonzero((len(parts) < stop[parent]) & (parents.bound[parent] <= most))
+            free = last.free.take(live, axis=0) & self._others.take(term[live], axis=0)
+            place = np.full(len(live), len(parts))
+            parts.append(_Drops(parent[live], place, free, smallest[live], most[live]))
+        return join(parts)
 
-    @np.errstate(all="ignore")
     def _drop(
-        self,
-        parents: Branches,
-        fits: Fits,
-        rows: Integers,
-        parent: Integers,
-        term: Integers,
-        strength: Floats,
-        pulls: list[Floats],
+        self, parents: Branches, fits: Fits, rows: Integers, parent: Integers, staying: Flags
     ) -> Branches:
-        """Drop a term from each parent, starting at the optimum of the parent's approximation."""
-        fit, size = rows[parent], fits.theta.shape[1]
-        by_column, move = (
-            fits.inverse.reshape(-1, size),
-            np.empty((len(fit), size), fits.theta.dtype),
-        )
-        for (terms, columns), pull in zip(self._drops_by_width, pulls, strict=True):
-            these = np.flatnonzero(self._drop_width[term] == columns.shape[1])
-            which = np.searchsorted(terms, term[these])
-            covariance = by_column.take(
-                fit[these, None] * size + columns.take(which, axis=0), axis=0
-            )
-            pull = pull.reshape(-1, columns.shape[1]).take(
-                parent[these] * len(terms) + which, axis=0
-            )
-            move[these] = np.einsum("nw,nwk->nk", pull, covariance)
-        strain = strength[parent, term] * np.einsum("nk,nk->n", move, move)
-        staying = ~self.candidates.holds.take(term, axis=0)
+        terms = parents.terms.take(parent, axis=0)
+        leaving = (terms & ~staying).take(self.candidates.term_of_column, axis=1)
         return Branches(
             parents.replicate[parent],
-            parents.terms.take(parent, axis=0) & staying,
+            terms & staying,
             parents.free.take(parent, axis=0) & staying,
             parents.smallest[parent],
             parents.bound[parent],
-            fits.theta.take(fit, axis=0) - move,
-            np.where(np.isnan(fits.bound[fit]), np.inf, strain),
+            *restrict(fits, rows[parent], leaving),
             parents.parent[parent],
         )
 

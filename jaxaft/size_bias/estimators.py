@@ -19,6 +19,7 @@ from jaxaft.size_bias.inverse_weighting import InverseWeights
 if TYPE_CHECKING:
     from jaxaft.size_bias.rank import Ranks
 
+_FEW_ROWS = 2**10
 METHODS = {
     "least_squares": "Least squares",
     "gehan": "Gehan rank regression",
@@ -29,9 +30,6 @@ METHODS = {
 
 def solve_padded(shared: tuple[Array, Array], weights: Array) -> core.LeastSquares:
     return core.least_squares(*shared, weights=weights)
-
-
-_solve_one = jax.jit(solve_padded, compiler_options=batching.QUICK_COMPILE)
 
 
 def padded(design: Design) -> tuple[Floats, Floats]:
@@ -86,7 +84,8 @@ class Estimator:
         shared, columns = padded(self.design), self.design.x.shape[1]
         weights = self._fitted_weights
         with jax.enable_x64(True):
-            fit = jax.device_get(_solve_one(shared, batching.pad(weights, len(shared[1]))))
+            solve = batching.one_off(solve_padded, is_small=len(shared[1]) <= _FEW_ROWS)
+            fit = jax.device_get(solve(shared, batching.pad(weights, len(shared[1]))))
         return fit._replace(
             coef=fit.coef[:columns],
             inverse_gram=fit.inverse_gram[:columns, :columns],
