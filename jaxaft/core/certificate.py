@@ -39,7 +39,7 @@ def certify(
     """The limit over the `free` entries of θ, infinite if none is found; and the step."""
     eps, total_weight = float(jnp.finfo(theta.dtype).eps), total(weights)
     value, gradient, information, _ = expand(problem, dist, weights, theta)
-    newton = solve(information, gradient, free, total_weight)
+    newton = solve(information, gradient, free, jnp.full_like(theta, total_weight))
 
     y = problem.y._replace(sampling=None)
     slope = derivative(partial(row_loglik, dist.law(None, None), y, weights))

@@ -1,7 +1,7 @@
 """One maximum likelihood fit of prepared data, and its outcome in the caller's units."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -111,10 +111,8 @@ def ascend(
     return jax.tree.map(lambda leaf: leaf[best], solutions)
 
 
-def is_at_shape_limit(dist: Distribution, theta: Array) -> Array:
-    if dist.shape_limit is None:
-        return jnp.asarray(False)
-    return jnp.abs(shape_of(dist, theta[-1])) > dist.shape_limit * (1 - 1e-5)  # type: ignore[arg-type]
+def is_at_limit(dist: Distribution, shape: Any) -> Any:
+    return dist.shape_limit is not None and abs(shape) > dist.shape_limit * (1 - 1e-4)
 
 
 def conclude(
@@ -136,7 +134,7 @@ def conclude(
             solution.status != Status.CONVERGED,
             lost_scale,
             (movement > still) | flattened[:index].any(),
-            is_at_shape_limit(dist, theta),
+            is_at_limit(dist, shape_of(dist, theta[-1])),
         ],
         [solution.status, Status.SCALE_DIVERGING, Status.DIVERGING, Status.SHAPE_AT_LIMIT],
         Status.CONVERGED,

@@ -167,7 +167,7 @@ def _sums_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]
 @jax.custom_jvp
 def _invert(gram: Array, free: Array) -> Array:
     """Over the free columns. It is 0 for the others, and for any that is aliased."""
-    return solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones((), gram.dtype)).inverse
+    return solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones_like(gram[0])).inverse
 
 
 @_invert.defjvp

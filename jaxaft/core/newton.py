@@ -1,5 +1,6 @@
 """Damped Newton ascent for one problem, as steps that a compiled loop or the host can drive."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -10,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.kernel import Expansion, is_concave, is_tame, rounding, total
-from jaxaft.core.numerics import varying, while_loop
+from jaxaft.core.numerics import safe_exponent, varying, while_loop
 from jaxaft.core.problem import Problem
 from jaxaft.core.status import Status
 from jaxaft.core.sweep import Solve, pivot_floor, solve
@@ -131,7 +132,10 @@ class Newton:
             added = jnp.maximum(-gradient[self.index], 0) / theta[self.index]
             information += jnp.diag(self._is_precision * added)
         free = self.free & ~(state.waiting & self._is_extra)
-        new = solve(information, gradient, free, self.total_weight)
+        # A column that has only become flat may have a long way to go on a slight slope.
+        eps = float(jnp.finfo(theta.dtype).eps)
+        noise = self.total_weight * jnp.where(state.aliased, 1, eps**0.5).astype(theta.dtype)
+        new = solve(information, gradient, free, noise)
         # No entry of the design exceeds 1, so these bound every row's z and its change.
         extent, reach = jnp.abs(theta).sum(), jnp.abs(new.step).sum()
 
@@ -139,7 +143,7 @@ class Newton:
         accept = value + rounding(value, theta, self.total_weight) >= wanted
         accept &= jnp.isfinite(value + new.decrement + reach)
         # The step gains decrement/2, with a relative error of the order of its reach.
-        tolerance = 10 * float(jnp.finfo(theta.dtype).eps) ** 0.5 * jnp.minimum(self.mean_weight, 1)
+        tolerance = 10 * eps**0.5 * jnp.minimum(self.mean_weight, 1)
         error = reach + jnp.abs(new.step / theta)[self.index] if self.guards_zero else reach
         close = new.decrement * jnp.minimum(error, 1) <= tolerance
         # Where the likelihood is nearly linear, a full step lands absurdly far away.
@@ -155,7 +159,17 @@ class Newton:
             trusted = jnp.maximum(jnp.abs(theta) / 2, 1) / jnp.abs(new.step)
             fraction = jnp.minimum(fraction, jnp.where(self._is_extra, trusted, 1).min())
 
-        close &= ~state.waiting
+        # A tail is held short of overflow, and is flat out there.
+        close &= ~state.waiting & (
+            value > -1e-3 * math.exp(safe_exponent(theta)) * self.mean_weight
+        )
+        if self.is_tame:
+            # At a maximum, scaling θ gains nothing. If it does, rounding has hidden the way on.
+            unexplained = (gradient * theta).sum() - 10 * (new.decrement * self.total_weight) ** 0.5
+            is_exact = unexplained > self.mean_weight / 10 + rounding(
+                value, theta, self.total_weight
+            )
+            sharpest = jnp.where(is_exact & (new.skipped & ~state.aliased).any(), jnp.inf, sharpest)
         return State(
             theta=jnp.where(accept, theta, state.theta),
             value=jnp.where(accept, value, state.value),
@@ -177,7 +191,12 @@ class Newton:
         crept &= state.decrement < 1e-4 * self.mean_weight
         status = jnp.where(converged | crept, Status.CONVERGED, Status.NOT_CONVERGED)
         flattened = converged & state.last.skipped[self.index] & self.has_exact_times
-        status = jnp.where(self._is_unbounded(state) | flattened, Status.UNBOUNDED, status)
+        # The way to an exact fit can be so narrow that the steps stall before σ has reached 0.
+        stalled = (status == Status.NOT_CONVERGED) & (state.iterations >= MAX_ITERATIONS)
+        stalled &= self._is_unbounded(state._replace(sharpest=state.sharpest**2))
+        status = jnp.where(
+            self._is_unbounded(state) | flattened | stalled, Status.UNBOUNDED, status
+        )
         return Solution(
             theta=jnp.where(converged, self.propose(state), state.theta),
             loglik=state.value + jnp.where(converged, state.decrement / 2, 0),

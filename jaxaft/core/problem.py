@@ -64,6 +64,8 @@ class Coordinates(NamedTuple):
     """A θ that is safe for every mask and every weight vector."""
     free: Bool[Array, " m"]
     """The entries that the largest model estimates."""
+    basis: Float[Array, "k k"] | None = None
+    """The design's columns, as combinations of the centred and scaled ones."""
 
     @property
     def precision_index(self) -> int:
@@ -82,6 +84,8 @@ class Problem(NamedTuple):
     coordinates: Coordinates
     last_column: Float[Array, " n"] | None = None
     """Stands in for the last column of x, which is then 0. It can differ between a tile's fits."""
+    resolution: Any = None
+    """Set where the columns are to be whitened: the share of one that is just its rounding."""
 
     @property
     def is_last_column(self) -> Array:
@@ -124,6 +128,8 @@ def _with_pairs(problem: Problem) -> Problem:
 def standardise(rows: Rows, coordinates: Coordinates) -> Problem:
     scale_design = coordinates.scale.apply(rows.x_scale) if coordinates.scale else None  # type: ignore[arg-type]
     design = coordinates.location.apply(rows.columns)
+    if coordinates.basis is not None:
+        design = dot(design, coordinates.basis)
     return Problem(design, None, scale_design, rows.y, coordinates)
 
 
@@ -226,7 +232,8 @@ def shape_of(dist: Distribution, angle: Array) -> Array | None:
 def to_params(coordinates: Coordinates, dist: Distribution, theta: Array) -> Params:
     """β, log σ and the shape, in the data's own units."""
     size, scale = coordinates.precision_index + 1, coordinates.scale
-    slope = coordinates.location.undo(theta[:size])
+    slope = theta[:size] if coordinates.basis is None else dot(coordinates.basis, theta[:size])
+    slope = coordinates.location.undo(slope)
     log_scale = -jnp.log(slope[-1])
     if scale is not None:
         log_scale = scale.undo(theta[size : size + len(scale.ones)]) + scale.ones * log_scale

@@ -30,8 +30,11 @@ def pivot_floor(dtype: jnp.dtype) -> float:
 
 
 @jax.custom_batching.custom_vmap
-def solve(information: Array, gradient: Array, free: Array, total_weight: Array) -> Solve:
-    """Solve over the `free` columns. Any axes after a problem's own are batch axes."""
+def solve(information: Array, gradient: Array, free: Array, noise: Array) -> Solve:
+    """Solve over the `free` columns. Any axes after a problem's own are batch axes.
+
+    A flat column is skipped if its squared slope is within the pivots' floor of its `noise`.
+    """
     size = len(gradient)
     floor = pivot_floor(gradient.dtype)
     batch_axes = (1,) * (gradient.ndim - 1)
@@ -49,7 +52,7 @@ def solve(information: Array, gradient: Array, free: Array, total_weight: Array)
         row = at(rows, column)
         pivot = jnp.abs(at(row, column))
         # An aliased column has no slope either. A flat but sloping direction must be followed.
-        skip = (pivot < floor) & (row[-1] ** 2 <= floor * total_weight)
+        skip = (pivot < floor) & (row[-1] ** 2 <= floor * at(noise, column))
         pivot = jnp.maximum(pivot, floor)
         return jnp.where(position == column, pivot - 1, row), jnp.where(skip, 0, 1 / pivot)
 

@@ -15,7 +15,7 @@ from jaxaft.design.sample import Design
 from jaxaft.design.schemes import CASES, Scheme, unit_counts
 
 _MAX_DRAWN_UNITS = 2**14
-_FEW_DRAWS = 2**20
+_FEW_DRAWS, _BLOCK_DRAWS = 2**19, 2**18
 
 
 def _draw(seed: int, replicates: NDArray[np.intp], rows: int) -> Array:
@@ -60,7 +60,7 @@ class Resamples:
             if self.own is not None:
                 group[start - first :, :rows] *= self.own[start:stop]
             elif start < stop:
-                group[start - first :, :rows] = self._drawn(start, stop, size)
+                group[start - first :, :rows] = self._drawn(start, stop)
                 if reference:
                     group[start - first :, rows:] = self._by_scheme(
                         CASES, reference.weights, start, stop, 1
@@ -78,13 +78,16 @@ class Resamples:
         # Which of a row's units were drawn is not known, so this is the number expected.
         return weights * np.maximum(1 - 1 / weights, 0) ** drawn
 
-    def _drawn(self, start: int, stop: int, size: int) -> NDArray:
+    def _drawn(self, start: int, stop: int) -> NDArray:
         spec, units = self.design.spec, unit_counts(self.design)
         is_few = units.sum() <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (units % 1).any()
         if self.scheme.is_plain and is_few:
-            draw = batching.one_off(_draw, 2, is_small=self.count * units.sum() <= _FEW_DRAWS)
-            drawn = np.asarray(draw(self.seed, np.arange(start, start + size), int(units.sum())))
-            drawn = drawn[: stop - start]
+            total = int(units.sum())
+            draw = batching.one_off(_draw, 2, is_small=self.count * total <= _FEW_DRAWS)
+            block = batching.power_of_two(_BLOCK_DRAWS / total, 1, 128)
+            drawn = batching.map_rows(
+                lambda replicates: draw(self.seed, replicates, total), np.arange(start, stop), block
+            )
             if units.sum() > len(units):
                 # The very draws that the repeated rows would get.
                 drawn = np.add.reduceat(drawn, (np.cumsum(units) - units).astype(np.intp), axis=1)

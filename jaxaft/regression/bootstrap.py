@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaxaft import batching, core
 from jaxaft.core.estimate import estimate
 from jaxaft.core.problem import Problem
+from jaxaft.core.whitening import whiten
 from jaxaft.design import Design, messages
 from jaxaft.design.resamples import Resamples
 from jaxaft.regression.errors import FitError, FitWarning
@@ -64,7 +65,7 @@ class _Refit:
 
     def __call__(self, shared: tuple[Problem, Array], weights: Array) -> Array:
         problem, held = shared
-        result, _ = estimate(problem, self.dist, weights)
+        result, _ = estimate(whiten(problem), self.dist, weights)
         values = ravel_pytree(result.params)[0]
         # Where a level is absent, the other levels' coefficients can change their meaning.
         is_complete = (held | (jnp.diag(result.vcov) > 0)).all()

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from jaxaft.design import Design, Times
 
 _ZERO = 1e-9
+# A direction that had to go further would be moving rows by their rounding.
+_REACH = 1e6
 
 
 class Divergence(NamedTuple):
@@ -44,13 +46,16 @@ def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
     moves /= np.abs(moves).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
     _, first, pattern = np.unique(moves.round(12), axis=0, return_index=True, return_inverse=True)
     moves = moves[first]
-    count, free = moves.shape
+    count = len(moves)
+    # The programme's tolerances are absolute, so no direction may move the rows only slightly.
+    balance = np.linalg.pinv(np.asarray(np.linalg.qr(moves, mode="r")))
+    free, reach = balance.shape[1], _REACH * count**0.5
     # Each row earns 1 if it moves. Directions add, so one of them moves every row that any does.
     programme = optimize.linprog(  # type: ignore[call-overload]
         np.r_[np.zeros(free), -np.ones(count)],
-        A_ub=sparse.hstack([sparse.coo_array(-moves), sparse.eye_array(count)]),
+        A_ub=sparse.hstack([sparse.coo_array(-moves @ balance), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
-        bounds=[(None, None)] * free + [(0, 1)] * count,
+        bounds=[(-reach, reach)] * free + [(0, 1)] * count,
     )
     rows = (programme.x[free:] > 0.5)[pattern]
     if not rows.any():
@@ -60,7 +65,7 @@ def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
         """By Farkas' lemma, whether it is positive in every direction that moves all those rows."""
         return bool(optimize.nnls(moves.T, coefficient / np.abs(coefficient).max())[1] < 1e-7)
 
-    undetermined = _rounded(_null_space(scaled[~rows]), 1).any(axis=1)
+    undetermined = _rounded(_null_space(scaled[~rows]), 1).any(axis=1) & directions.any(axis=1)
     limits = {
         int(column): np.inf if is_forced(along) else -np.inf if is_forced(-along) else np.nan
         for column, along in zip(
@@ -84,7 +89,11 @@ def _null_space(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     if len(matrix) == 0:
         return np.eye(matrix.shape[1])
     _, singular, basis = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
-    return basis[(singular > 1e-3 * _ZERO * singular.max(initial=0)).sum() :].T
+    kept = singular[singular > 1e-3 * _ZERO * singular.max(initial=0)]
+    # Columns that are nearly dependent leak into it, by the rounding times their condition number.
+    leak = 30 * np.finfo(float).eps * (kept[0] / kept[-1] if len(kept) else 1)
+    null = basis[len(kept) :].T
+    return null * (np.abs(null).max(axis=1, keepdims=True, initial=0) > leak)
 
 
 def _rounded(values: NDArray[np.float64], scale: NDArray | float) -> NDArray[np.float64]:

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from jaxaft import core
 from jaxaft.core import Status
+from jaxaft.core.estimate import is_at_limit
 from jaxaft.design import Design, messages
 from jaxaft.regression import moments, residuals
+from jaxaft.regression.collinearity import describe_collinear, find_resolution
 from jaxaft.regression.divergence import describe_separated, find_divergence
 from jaxaft.regression.errors import FitError
 from jaxaft.regression.model import Floats, Model
@@ -64,13 +66,15 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
     problems = []
     if aliased:
         problems.append(describe_aliased(model.names[aliased]))
+    if find_resolution(design.x) and (near := describe_collinear(design.x, spec.columns)[1]):
+        problems.append(near)
     if diverging:
         problems.append(
             f"{describe_separated(design, separated)} and there is no finite estimate for "
             f"{messages.listing(model.names[diverging], most=20)}. The other estimates stand. "
             "Merge the level with another, or leave the term out."
         )
-    if dist.shape_limit is not None and abs(values[-1]) > 0.9999 * dist.shape_limit:
+    if is_at_limit(dist, values[-1]):
         problems.append(
             f"The shape Q is at the end of its range, {values[-1]:.0f}, and the standard errors "
             "treat it as fixed there. The data say little about it: prefer a simpler distribution."

@@ -93,6 +93,10 @@ class Model:
             [np.einsum("nk,nk->n", a @ self.covariance[i, j], b) for b, j in designs]
             for a, i in designs
         ]
+        # With nearly aliased columns, a row's variance is a small difference of huge terms.
+        se = np.sqrt(np.diag(self.covariance)[: self.columns])
+        rounding = np.finfo(float).eps * np.einsum("np,p->n", np.abs(covariates.x), se) ** 2
+        entries[0][0][rounding > 0.01 * entries[0][0]] = np.nan
         return np.moveaxis(np.array(entries), -1, 0)
 
     def is_determined(self, covariates: Covariates) -> NDArray[np.bool_]:

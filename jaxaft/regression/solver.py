@@ -1,6 +1,5 @@
 """Runs the core on one data set: in one compiled call if it is small, and in blocks if not."""
 
-
 import jax
 import numpy as np
 from jax import Array
@@ -10,8 +9,10 @@ from jaxaft import batching, core
 from jaxaft.core.estimate import estimate
 from jaxaft.core.newton import Newton
 from jaxaft.core.problem import prepare
+from jaxaft.core.whitening import whiten
 from jaxaft.design import Arrays
 from jaxaft.regression import large
+from jaxaft.regression.collinearity import find_resolution
 
 _AT_ONCE_ROWS = 2**16
 _FEW_VALUES = 2**10
@@ -22,16 +23,17 @@ def solve(
 ) -> core.Estimate:
     """The estimate, as NumPy arrays. A column of zeros is left out, and flagged as aliased."""
     fixed, (rows, columns) = np.nan if scale is None else scale, arrays.covariates.x.shape
+    options = dist, fixed, find_resolution(arrays.covariates.x)
     with jax.enable_x64(True):
         # A reference sample ties all the rows together, so they cannot go in blocks.
         if rows > _AT_ONCE_ROWS and arrays.times.reference is None:
             sample = large.pilot_sample(arrays, weights)
-            pilot = jax.device_get(batching.one_off(_solve_at_once, 2)(*sample, dist, fixed))
+            pilot = jax.device_get(batching.one_off(_solve_at_once, 2)(*sample, *options))
             return large.solve((arrays, weights), sample, dist, pilot)
         length, x = padded_length(rows), padded_columns(arrays.covariates.x, rows)
         padded = arrays.with_covariates(x=x).padded(length), batching.pad(weights, length)
         is_small = length * max(dist.nodes, arrays.times.nodes) <= _FEW_VALUES
-        fitted = batching.one_off(_solve_at_once, 2, is_small=is_small)(*padded, dist, fixed)
+        fitted = batching.one_off(_solve_at_once, 2, is_small=is_small)(*padded, *options)
         result = jax.tree.map(np.asarray, fitted.estimate)
     real = np.r_[:columns, x.shape[1] : len(result.vcov)]
     return result._replace(
@@ -55,8 +57,9 @@ def padded_columns(x: NDArray, length: int) -> NDArray:
 
 
 def _solve_at_once(
-    arrays: Arrays, weights: Array, dist: core.Distribution, scale: float
+    arrays: Arrays, weights: Array, dist: core.Distribution, scale: float, resolution: float | None
 ) -> large.Pilot:
     problem = prepare(arrays.for_core(), dist, scale, batched=False)
+    problem = whiten(problem._replace(resolution=resolution))
     newton = Newton.of(problem, dist, weights, problem.coordinates.free, confirmations=3)
     return large.Pilot(*estimate(problem, dist, weights), problem.coordinates, newton)

@@ -1,11 +1,11 @@
 """Puts a design on the device, for many fits that differ only in their masks and weights."""
 
-
 import numpy as np
 
 from jaxaft import batching, core
 from jaxaft.core.problem import Problem, prepare
 from jaxaft.design import Arrays, Design
+from jaxaft.regression.collinearity import find_resolution
 
 _FEW_ROWS = 2**14
 
@@ -21,10 +21,12 @@ def prepare_tiles(
     arrays, weights = design.pooled
     if spare_column:
         arrays = arrays.with_covariates(x=np.pad(arrays.covariates.x, [(0, 0), (0, 1)]))
-    rows = batching.padded_rows(len(weights), sizes_per_doubling=16)
+    rows = batching.padded_rows(16 * -(-len(weights) // 16), sizes_per_doubling=16)
     problem = batching.one_off(_prepare, 1, is_small=rows <= _FEW_ROWS)(
         arrays.padded(rows), dist, design.spec.fixed_scale
     )
+    if resolution := find_resolution(arrays.covariates.x):
+        problem = problem._replace(pairs=None, resolution=np.float64(resolution))
     size = len(problem.coordinates.start)
     return problem, tile_layout(problem, dist, size if problem.pairs is None else 2, size)
 

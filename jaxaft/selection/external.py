@@ -82,8 +82,8 @@ def selection_curves(
     group = batching.power_of_two(_CELLS / max(len(distinct) ** 2, len(sizes)), 1, 128)
     with jax.enable_x64(True):
         for first in range(0, len(table), group):
-            frontier = EnvelopeFrontier(space, group, reach, None if first else leaders)
             part = table[first : first + group]
+            frontier = EnvelopeFrontier(space, len(part), reach, None if first else leaders)
             replicate, model = np.divmod(np.arange(part.size), len(sizes))
             frontier.add(space.models(replicate, _encode(model), cells[model], part.ravel()))
             parts.append(

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from jaxaft import batching, core
 from jaxaft.core.certificate import can_certify, certify
-from jaxaft.core.estimate import ascend, is_at_shape_limit
+from jaxaft.core.estimate import ascend, is_at_limit
 from jaxaft.core.kernel import expand, is_concave, total
 from jaxaft.core.newton import MAX_ITERATIONS, Newton, sharpest_precision
-from jaxaft.core.problem import Problem, weighted_gram, with_precision
+from jaxaft.core.problem import Problem, shape_of, weighted_gram, with_precision
 from jaxaft.core.sweep import solve
+from jaxaft.core.whitening import unwhiten, whiten
 from jaxaft.design import Design
 from jaxaft.regression.tiles import prepare_tiles
 from jaxaft.selection.candidates import Candidates
@@ -36,12 +37,12 @@ class Table(NamedTuple):
     weights: Array
     noise: Array | None
 
-    def lane(self, problem: Problem, replicate: Array) -> tuple[Problem, Array]:
+    def lane(self, problem: Problem, replicate: Array, free: Array) -> tuple[Problem, Array]:
         dtype = problem.design.dtype
         weights, noise = jax.tree.map(
             lambda a: a.take(replicate, 0, mode="clip").astype(dtype), self
         )
-        return problem._replace(last_column=noise), weights
+        return whiten(problem, free)._replace(last_column=noise), weights
 
 
 class Fits(NamedTuple):
@@ -67,30 +68,35 @@ class _Converge:
 
     def __call__(self, shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start, budget) = shared, lane
-        problem, weights = table.lane(problem, replicate)
+        problem, weights = table.lane(problem, replicate, free)
         at = partial(expand, problem, self.dist, weights)
         newton = Newton.of(problem, self.dist, weights, free, max_iterations=budget)
         solution = ascend(newton, self.dist, at, start)
         converged = solution.status == core.Status.CONVERGED
         loss = jnp.where(converged, -2 * solution.loglik, jnp.nan)
-        at_limit = converged & is_at_shape_limit(self.dist, solution.theta)
+        at_limit = converged & is_at_limit(self.dist, shape_of(self.dist, solution.theta[-1]))
         status = jnp.where(at_limit, core.Status.SHAPE_AT_LIMIT, solution.status).astype(jnp.int32)
-        return loss, loss, status, solution.theta, solution.last.inverse
+        return loss, loss, status, *unwhiten(problem, solution.theta, solution.last.inverse)
 
 
 def _least_squares(shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
     """The loss n·log(RSS/n), from one sweep of the Gram matrix that has the response last."""
     (problem, table), (replicate, free, *_) = shared, lane
-    problem, weights = table.lane(problem, replicate)
+    problem, weights = table.lane(problem, replicate, free)
     spread = problem.coordinates.location.spread[-1]
     count, gram = total(weights), weighted_gram(problem, weights)
-    swept = solve(gram, jnp.zeros_like(gram[0]), free, count)
+    swept = solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones_like(gram[0]))
     precision = jnp.sqrt(count * swept.inverse[-1, -1])
     is_exact = swept.skipped[-1] | (precision > sharpest_precision(gram.dtype))
     is_exact |= total(jnp.sign(weights)) < (free & ~swept.skipped).sum()
     loss = jnp.where(is_exact, jnp.nan, 2 * count * jnp.log(spread / precision))
     status = jnp.where(is_exact, core.Status.UNBOUNDED, core.Status.CONVERGED).astype(jnp.int32)
-    return loss, loss, status, swept.inverse[-1] * count / precision, swept.inverse
+    return (
+        loss,
+        loss,
+        status,
+        *unwhiten(problem, swept.inverse[-1] * count / precision, swept.inverse),
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ class _Screen:
 
     def __call__(self, shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start) = shared, lane
-        problem, weights = table.lane(problem, replicate)
+        problem, weights = table.lane(problem, replicate, free)
         start = start.astype(weights.dtype)
         limit, newton = certify(problem, self.dist, weights, start, free)
         proven = jnp.isfinite(limit)
@@ -135,8 +141,11 @@ class Fitter:
         self._precision_index = coordinates.precision_index
         self.is_concave = is_concave(self.problem, dist)
         # A shape has several maxima, and only the same starts find the one that `fit` does.
-        self.starts_warm = dist.shape_limit is None and not is_closed_form
-        self.screens = wants_screen and can_certify(self.problem, dist) and not is_closed_form
+        # Whitened models share no coordinates.
+        self.starts_warm = (
+            not (dist.shape_limit or is_closed_form) and self.problem.resolution is None
+        )
+        self.screens = wants_screen and can_certify(self.problem, dist) and self.starts_warm
         self._is_steady = self.is_concave and can_certify(self.problem, dist)
         # A call clears all of its results, and few fits get past a screen.
         few = min(max(_CALL_AFTER_SCREEN, self.layout.tile), self.layout.call)

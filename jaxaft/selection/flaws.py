@@ -3,9 +3,8 @@
 import numpy as np
 
 from jaxaft.design import Design, messages
+from jaxaft.regression.collinearity import describe_collinear
 from jaxaft.regression.divergence import describe_separated, find_divergence
-
-_ALIASED = 1e-6
 
 
 def describe_flaws(design: Design) -> tuple[str, ...]:
@@ -13,11 +12,8 @@ def describe_flaws(design: Design) -> tuple[str, ...]:
     if design.x.shape[1] >= design.times.is_capped.sum():
         # With so few events, the largest model is flawed throughout and no column is to blame.
         return ()
-    shifted = design.x - design.x[0]
-    shifted[:, 0] = 1
-    left_over = np.abs(np.diag(np.linalg.qr(shifted, mode="r")))
-    aliased = left_over <= _ALIASED * np.linalg.norm(shifted, axis=0)
-    notes = []
+    aliased, near = describe_collinear(design.x, design.spec.columns)
+    notes = [near] if near else []
     if aliased.any():
         names = np.array(design.spec.columns)[aliased]
         notes.append(

@@ -14,6 +14,7 @@ from jaxaft.core.estimate import estimate
 from jaxaft.core.kernel import expand
 from jaxaft.core.newton import MAX_ITERATIONS
 from jaxaft.core.problem import Problem
+from jaxaft.core.whitening import whiten
 from jaxaft.design import messages
 from jaxaft.regression import Bootstrap, FitWarning
 from jaxaft.regression.tiles import prepare_tiles
@@ -43,6 +44,7 @@ class _Refit:
 
     def __call__(self, shared: tuple[Problem, Array, Array], lane: tuple[Array, ...]) -> Refits:
         (problem, fitted, held_out), (replicate, mask, budget) = shared, lane
+        problem = whiten(problem, mask)
         fit, theta = estimate(problem, self.dist, fitted[replicate], mask, budget)
         coef, log_scale, shape = fit.params
         variance = jnp.diag(fit.vcov)[: len(coef)]

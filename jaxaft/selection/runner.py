@@ -96,7 +96,7 @@ class Runner:
 
         def job(index: int, weights: Floats) -> batching.Job[Record]:
             leaders = Leaders(self._space, reach, k_best) if k_best and index == 0 else None
-            frontier = EnvelopeFrontier(self._space, self._group_size, reach, leaders)
+            frontier = EnvelopeFrontier(self._space, len(weights), reach, leaders)
             endings, fits = yield from self._search(weights, frontier, index)
             record = Envelopes(frontier.segments(), endings).as_record()
             return record | {"fits": fits, "leaders": leaders and leaders.models()._asdict()}
