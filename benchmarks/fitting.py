@@ -18,15 +18,11 @@ from workloads import FORMULA, simulate
 
 import jaxaft
 
-_ERRORS = {"weibull": "extreme", "lognormal": "gaussian", "loglogistic": "logistic"}
-_FITTERS = {"weibull": "Weibull", "lognormal": "LogNormal", "loglogistic": "LogLogistic"}
 _SLOPES = [0.3] * 10 + [0] * 10
 
 
 def _lifelines(dist: str, data: pd.DataFrame) -> Any:
-    import lifelines
-
-    return getattr(lifelines, f"{_FITTERS[dist]}AFTFitter")().fit(data, "time", "event")
+    return peers.lifelines_fitter(dist).fit(data, "time", "event")
 
 
 def _side_by_side(
@@ -70,15 +66,16 @@ def large() -> bool:
         _side_by_side(
             dist,
             lambda dist=dist: jaxaft.fit(FORMULA, data, dist=dist),
-            lambda error=error: _survival.survreg_fit_raw(
-                _survival.SurvregData(log_time, event, x), _survival.SurvregDistribution(error)
+            lambda dist=dist: _survival.survreg_fit_raw(
+                _survival.SurvregData(log_time, event, x),
+                _survival.SurvregDistribution(peers.ERRORS[dist]),
             ),
             rounds=3,
             target=5,
             gap=gap,
             tolerance=1e-6,
         )
-        for dist, error in _ERRORS.items()
+        for dist in peers.FITTERS
     ]
     if shutil.which("Rscript"):
         with tempfile.TemporaryDirectory() as folder:
@@ -135,7 +132,7 @@ def small() -> bool:
             gap=lambda ours, theirs: abs(ours.loglik - theirs.log_likelihood_),
             tolerance=1e-3,
         )
-        for dist in _FITTERS
+        for dist in peers.FITTERS
     ]
     return all(met)
 
@@ -158,7 +155,7 @@ def curves() -> bool:
     print("\npredict_survival: 10⁵ rows at 100 times, against lifelines")
     data, new = simulate(300, [0.3] * 10), simulate(10**5, [0.3] * 10)
     times, met = np.linspace(0.05, 5, 100), []
-    for dist in _FITTERS:
+    for dist in peers.FITTERS:
         ours, theirs = jaxaft.fit(FORMULA, data, dist=dist), _lifelines(dist, data)
         met.append(
             _side_by_side(

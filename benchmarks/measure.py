@@ -36,7 +36,12 @@ def main(name: str, bootstrap: str | None = None) -> None:
     while sum(seconds[1:]) < _WARM_SECONDS:
         start = time.perf_counter()
         sel = jaxaft.select(
-            FORMULA, data, bootstrap=workload.bootstrap, search=workload.search, progress=False
+            FORMULA,
+            data,
+            dist=workload.dist,
+            bootstrap=workload.bootstrap,
+            search=workload.search,
+            progress=False,
         )
         sel.model_probabilities() if workload.bootstrap else sel.envelope
         seconds.append(time.perf_counter() - start)

@@ -1,4 +1,4 @@
-"""Weibull fits by each peer, through its lowest-level call and on all cores.
+"""Fits by each peer, through its lowest-level call and on all cores.
 
 A peer gets only the columns and the rows of positive weight that a fit needs, cut out before its
 clock starts. Each function returns the seconds taken and the log-likelihoods on the time scale,
@@ -14,15 +14,23 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 CORES = os.cpu_count() or 1
+ERRORS = {
+    "weibull": "extreme",
+    "lognormal": "gaussian",
+    "loglogistic": "logistic",
+    "exponential": "extreme",
+}
+FITTERS = {"weibull": "Weibull", "lognormal": "LogNormal", "loglogistic": "LogLogistic"}
 Timed = tuple[float, np.ndarray]
 
 
@@ -34,6 +42,7 @@ class Fits(NamedTuple):
     event: np.ndarray
     masks: np.ndarray
     weights: np.ndarray
+    dist: str = "weibull"
 
     def first(self, count: int) -> "Fits":
         return self._replace(masks=self.masks[:count], weights=self.weights[:count])
@@ -51,13 +60,13 @@ def rust_survival(fits: Fits) -> Timed:
     """It releases the interpreter lock, so threads reach every core."""
     from survival import _survival
 
-    extreme = _survival.SurvregDistribution("extreme")
+    law = _survival.SurvregDistribution(ERRORS[fits.dist])
     inputs = [(np.log(t), e.astype(np.int32), x, w) for x, t, e, w in fits.each()]
 
     def fit(log_time: np.ndarray, event: np.ndarray, x: np.ndarray, weights: np.ndarray) -> float:
         try:
             data = _survival.SurvregData(log_time, event, x, weights=weights)
-            result = _survival.survreg_fit_raw(data, extreme)
+            result = _survival.survreg_fit_raw(data, law)
         except (ValueError, RuntimeError):
             return np.nan
         return result.loglik[-1] if result.converged else np.nan
@@ -71,7 +80,8 @@ def rust_survival(fits: Fits) -> Timed:
 
 
 def r_survreg(fits: Fits) -> Timed:
-    job = {name: values.tolist() for name, values in fits._asdict().items()} | {"cores": CORES}
+    job = {name: np.asarray(values).tolist() for name, values in fits._asdict().items()}
+    job |= {"cores": CORES, "error": ERRORS[fits.dist]}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.json")
         path.write_text(json.dumps(job))
@@ -82,23 +92,28 @@ def r_survreg(fits: Fits) -> Timed:
 
 
 def lifelines(fits: Fits) -> Timed:
-    inputs = list(fits.each())
+    inputs, fit = list(fits.each()), partial(_lifelines_fit, fits.dist)
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        list(pool.map(_lifelines_fit, inputs[: 2 * CORES]))
+        list(pool.map(fit, inputs[: 2 * CORES]))
         start = time.perf_counter()
-        loglik = list(pool.map(_lifelines_fit, inputs))
+        loglik = list(pool.map(fit, inputs))
         return time.perf_counter() - start, np.array(loglik)
 
 
-def _lifelines_fit(arrays: tuple[np.ndarray, ...]) -> float:
-    from lifelines import WeibullAFTFitter
+def lifelines_fitter(dist: str) -> Any:
+    import lifelines
+
+    return getattr(lifelines, f"{FITTERS[dist]}AFTFitter")()
+
+
+def _lifelines_fit(dist: str, arrays: tuple[np.ndarray, ...]) -> float:
     from lifelines.exceptions import ConvergenceError
 
     x, duration, event, weights = arrays
     frame = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(t=duration, e=event, w=weights)
     with warnings.catch_warnings(action="ignore"):
         try:
-            return WeibullAFTFitter().fit(frame, "t", "e", weights_col="w").log_likelihood_
+            return lifelines_fitter(dist).fit(frame, "t", "e", weights_col="w").log_likelihood_
         except ConvergenceError:
             return np.nan
 

@@ -3,15 +3,23 @@
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import peers
 from measure import peak_bytes, timed
-from workloads import simulate
+from workloads import FORMULA, simulate
 
 import jaxaft
-from jaxaft import core
+from jaxaft import batching, core
+from jaxaft.core.kernel import expand
+from jaxaft.core.problem import Problem
+from jaxaft.core.sweep import solve
+from jaxaft.design import build_design
+from jaxaft.regression.tiles import prepare_tiles
 
 SCENARIO = jaxaft.Scenario(150, [0.1, 0, 0, 0.9, 0.8], censoring=0.5)
 _ACCELERATOR_FITS = 10**7
@@ -80,10 +88,43 @@ def kernel() -> bool:
     device = jax.local_devices()[0]
     print(f"\nFit.bootstrap: n = 300, 10 terms, float64, on {device.device_kind}")
     count = 2**15 if device.platform == "cpu" else 2**21
-    fit = jaxaft.fit("Surv(time, event) ~ .", simulate(300, [0.3] * 10))
+    fit = jaxaft.fit(FORMULA, simulate(300, [0.3] * 10))
     seconds = min(timed(lambda: fit.bootstrap(count, progress=False))[0] for _ in range(3))
     print(f"  {count / seconds:,.0f} fits a second, from cold starts and with their resampling")
     return device.platform == "cpu" or count / seconds >= _ACCELERATOR_FITS
+
+
+def _newton_step(problem: Problem, lane: tuple[jax.Array, jax.Array]) -> jax.Array:
+    theta, weight = lane
+    weights = weight * jnp.ones(len(problem.design))
+    _, gradient, information, _ = expand(problem, core.Weibull(), weights, theta)
+    return solve(information, gradient, problem.coordinates.free, jnp.ones_like(theta)).step
+
+
+def machine_limit() -> bool:
+    print("\nOne Newton step in float64, n = 300 and 10 terms, against NumPy's peak rates")
+    design, count = build_design(FORMULA, simulate(300, [0.3] * 10)), 2**16
+    matrix, values = np.ones((1500, 1500)), np.zeros(2**14)
+
+    def steps() -> batching.Job[Any]:
+        lanes = np.tile(problem.coordinates.start, (count, 1)), np.ones(count)
+        return (yield batching.Batch(_newton_step, problem, lanes, layout))
+
+    def least(call: Callable[[], Any]) -> float:
+        return min(timed(call)[0] for _ in range(9))
+
+    with jax.enable_x64(True):
+        problem, layout = prepare_tiles(design, core.Weibull())
+        step = least(lambda: batching.run_jobs([steps()])) / count
+    exp = least(lambda: [np.exp(values) for _ in range(10)]) / (10 * len(values) * peers.CORES)
+    flop = least(lambda: matrix @ matrix) / (2 * len(matrix) ** 3)
+    rows, size = problem.design.shape
+    limit = 2 * flop * (rows * (size * (size + 1) / 2 + 2 * size) + size**3) + exp * rows
+    print(
+        f"  All cores: {1e-9 / flop:.0f} GFLOP/s and {1e9 * exp:.2f} ns an exp, so "
+        f"{1e6 * limit:.2f} µs at best. It takes {1e6 * step:.2f} µs, {step / limit:.1f}× that."
+    )
+    return True
 
 
 def _arrays(rows: int) -> tuple[np.ndarray, core.Response]:
@@ -93,7 +134,8 @@ def _arrays(rows: int) -> tuple[np.ndarray, core.Response]:
 
 
 RESEARCH = {
-    job.__name__.replace("_", "-"): job for job in (long_simulation, simulation, gradient, kernel)
+    job.__name__.replace("_", "-"): job
+    for job in (long_simulation, simulation, gradient, kernel, machine_limit)
 }
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import peers
 from biased import BIASED
 from fitting import FITTING
 from research import RESEARCH
+from starting import STARTING
 from workloads import WORKLOADS, Workload
 
 _LEAST_AGREEING = 0.9
@@ -50,19 +51,24 @@ def random_fits(workload: Workload, count: int) -> peers.Fits:
     weights = np.ones((count, rows))
     if workload.bootstrap:
         weights = rng.multinomial(rows, np.full(rows, 1 / rows), count).astype(float)
-    return peers.Fits(x, data["time"].to_numpy(float), data["event"].to_numpy(), masks, weights)
+    return peers.Fits(
+        x, data["time"].to_numpy(float), data["event"].to_numpy(), masks, weights, workload.dist
+    )
 
 
 def core_logliks(fits: peers.Fits) -> np.ndarray:
     import jax
 
     from jaxaft import core
+    from jaxaft.design import find_distribution
 
     with jax.enable_x64(True):
         y = core.right_censored(fits.time, fits.event)
 
         def loglik(lane: tuple[jax.Array, jax.Array]) -> jax.Array:
-            return core.fit(fits.x, y, mask=lane[0], weights=lane[1]).loglik
+            return core.fit(
+                fits.x, y, dist=find_distribution(fits.dist), mask=lane[0], weights=lane[1]
+            ).loglik
 
         return np.asarray(jax.lax.map(loglik, (fits.masks, fits.weights), batch_size=50))
 
@@ -129,6 +135,9 @@ def run(name: str, chosen_peers: dict[str, Peer]) -> bool:
             f"cold {totals[-1] / ours['warm']:>13,.1f}× warm   same log-likelihood in {same:,} of "
             f"{peer.sample:,}, higher in {higher}"
         )
+    if workload.peer_fits is None:
+        pruning, warm = charged / ours["fits"], min(totals) / ours["warm"]
+        print(f"  The warm ratio is {pruning:,.1f}× from pruning and {warm / pruning:.1f}× a fit.")
     ratio = min(totals) / ours[workload.judged]
     met = ratio >= workload.target and ours["megabytes"] < (workload.megabytes or np.inf)
     memory = f" in under {workload.megabytes:,} MB" if workload.megabytes else ""
@@ -145,7 +154,7 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     parser = argparse.ArgumentParser(description=__doc__)
     # The selections come first: they run in processes of their own, while this one has no device.
-    others = {"resamples": resamples} | FITTING | BIASED | RESEARCH
+    others = {"resamples": resamples} | STARTING | FITTING | BIASED | RESEARCH
     names = [*WORKLOADS, *others]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))

@@ -15,7 +15,7 @@ fit <- function(input) {
   tryCatch(
     survreg.fit(
       input$x, input$y, input$weights, offset = NULL, init = NULL, controlvals = control,
-      dist = survreg.distributions$extreme, scale = 0, nstrat = 1, strata = 0, parms = NULL
+      dist = survreg.distributions[[job$error]], scale = 0, nstrat = 1, strata = 0, parms = NULL
     )$loglik[2],
     warning = function(condition) NA, error = function(condition) NA
   )

@@ -1,6 +1,7 @@
 """One maximum likelihood fit of prepared data, and its outcome in the caller's units."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -78,6 +79,15 @@ def maximise(
     newton = Newton.of(problem, dist, weights, free, max_iterations=max_iterations, confirmations=3)
     solution = ascend(newton, dist, restricted, start)
     return solution if mask is None else tie.release(solution)
+
+
+def deviance(
+    problem: Problem, dist: Distribution, weights: Array, free: Array, start: Array, budget: Array
+) -> tuple[Array, Solution]:
+    """−2·loglik with the intercept kept, or NaN; and the ascent, which stops once that is known."""
+    newton = Newton.of(problem, dist, weights, free, max_iterations=budget)
+    solution = ascend(newton, dist, partial(expand, problem, dist, weights), start)
+    return jnp.where(solution.status == Status.CONVERGED, -2 * solution.loglik, jnp.nan), solution
 
 
 def widened(mask: Array, size: int) -> Array:

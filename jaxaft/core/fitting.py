@@ -132,13 +132,9 @@ class Request(NamedTuple):
         source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
         rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
 
-        # Under sampling, a censored time is unlikely if the mean is far above it.
-        informative = (
-            (y.bounded_above | (y.sampling is not None)) & (y.in_sample(weights) > 0)
-        ).any()
-        if y.width is not None:
-            informative &= ((y.width >= 0) & (weights > 0)).any()
-        failure = jnp.where(informative, Status.CONVERGED, Status.NO_EVENTS).astype(jnp.int32)
+        failure = jnp.where(y.is_informative(weights), Status.CONVERGED, Status.NO_EVENTS).astype(
+            jnp.int32
+        )
         scale = None if scale is None else jnp.asarray(scale, dtype)
         return cls(rows, weights, scale, failure).requiring(valid)
 

@@ -161,7 +161,7 @@ class Newton:
 
         # A tail is held short of overflow, and is flat out there.
         close &= ~state.waiting & (
-            value > -1e-3 * math.exp(safe_exponent(theta)) * self.mean_weight
+            value >= -1e-3 * math.exp(safe_exponent(theta)) * self.mean_weight
         )
         if self.is_tame:
             # At a maximum, scaling θ gains nothing. If it does, rounding has hidden the way on.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxaft.core.sampling import CurrentDuration, Sampling
+from jaxaft.core.sampling import Sampling
 
 
 class Response(NamedTuple):
@@ -28,6 +28,13 @@ class Response(NamedTuple):
         """Whether the event is known to have happened."""
         return self.event if self.width is None else self.width != jnp.inf
 
+    def is_informative(self, weights: Array) -> Bool[Array, ""]:
+        """Whether the rows tell against both very long fitted times and very short ones."""
+        counts = self.in_sample(weights) > 0
+        # Under sampling, a censored time is unlikely if the mean is far above it.
+        is_capped = ((self.bounded_above | (self.sampling is not None)) & counts).any()
+        return is_capped if self.width is None else is_capped & ((self.width >= 0) & counts).any()
+
     def in_sample(self, values: Array) -> Array:
         """The values, with 0 for a reference row."""
         return values if self.reference is None else jnp.where(self.reference, 0, values)
@@ -48,8 +55,7 @@ class Response(NamedTuple):
         # A left-censored time lies after an entry time, which would have to be known.
         valid = (sampling.takes_censoring | self.event) & (True if width is None else width >= 0)
         log_time = jnp.where(valid, self.log_time, jnp.nan)
-        # A current duration is a prevalent case that is censored at once.
-        event = self.event & (not isinstance(sampling, CurrentDuration))
+        event = self.event & sampling.sees_events
         if reference is not None:
             reference = jnp.asarray(reference, bool)
             event &= ~reference

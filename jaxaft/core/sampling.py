@@ -32,6 +32,7 @@ class Sampling(ABC):
     """Its methods take a row's log time, its z and its 1/σ, which together give its location."""
 
     takes_censoring: ClassVar[bool] = False
+    sees_events: ClassVar[bool] = True
     order: Any = None
     """k, if E(w | x) is the moment E(Tᵏ | x)."""
 
@@ -138,6 +139,8 @@ class CurrentDuration(Sampling):
     4.0
     """
 
+    # A current duration is a prevalent case that is censored at once.
+    sees_events = False
     order = 1.0
 
     def log_sf(self, law: Law, z: Array, precision: Array) -> Array:

@@ -11,35 +11,38 @@ from jaxaft.core.numerics import dot
 from jaxaft.core.problem import Problem
 
 
-def whiten(problem: Problem, in_model: Array | None = None) -> Problem:
+def whiten(problem: Problem, weights: Array, in_model: Array | None = None) -> Problem:
     """The same model, in a `basis`. A problem with no `resolution` has no need of one.
 
-    A column that is out of the model, or that earlier ones give to within the resolution, stays as
-    it is, and so does the time.
+    A column that is out of the model, or that earlier ones give to within the resolution on the
+    rows that count, stays as it is, and so does the time.
     """
     if problem.resolution is None:
         return problem
-    design, size = problem.design, problem.design.shape[1]
+    design, size, counts = problem.design, problem.design.shape[1], weights > 0
     identity, least = jnp.eye(size, dtype=design.dtype), problem.resolution**2
     wanted = jnp.ones(size - 1, bool) if in_model is None else in_model
 
     def add(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         (units, recipes), column, recipe = found, design[:, index], identity[index]
+        whole = dot(column * counts, column)
         # The second pass takes out what rounding left of the first.
         for _ in range(2):
-            overlap = dot(units, column)
+            overlap = dot(units, column * counts)
             column, recipe = column - dot(overlap, units), recipe - dot(overlap, recipes)
-        squares = (column**2).sum()
-        is_new = wanted[index] & (squares > least * (design[:, index] ** 2).sum())
-        unit = jnp.where(is_new, lax.rsqrt(squares), 0)
+        left = dot(column * counts, column)
+        unit = jnp.where(wanted[index] & (left > least * whole), lax.rsqrt(left), 0)
         return units.at[index].set(column * unit), recipes.at[index].set(recipe * unit)
 
     units, recipes = lax.fori_loop(0, size - 1, add, (0 * design.T, 0 * identity))
     # No entry of the design may exceed 1.
-    largest = jnp.abs(units).max(axis=1)
-    basis = jnp.where(largest > 0, recipes.T / largest, identity)
+    largest = jnp.abs(units * counts).max(axis=1)
+    design, basis = (
+        jnp.where(largest > 0, new.T / largest, old)
+        for new, old in ((units, design), (recipes, identity))
+    )
     coordinates = problem.coordinates._replace(basis=basis)
-    return problem._replace(design=dot(design, basis), pairs=None, coordinates=coordinates)
+    return problem._replace(design=design, pairs=None, coordinates=coordinates)
 
 
 def unwhiten(problem: Problem, theta: Array, inverse: Array) -> tuple[Array, Array]:

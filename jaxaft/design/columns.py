@@ -19,6 +19,11 @@ _TYPED_NUMBER = re.compile(
 _MAX_TEXT_LEVELS = 100
 
 
+def as_series(values: Any) -> pd.Series:
+    """Without the scan and the copy by which pandas would give text its own type."""
+    return pd.Series(values, dtype=values.dtype, copy=False)
+
+
 def is_text(column: pd.Series) -> bool:
     return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
 
@@ -90,7 +95,7 @@ def plain_bound(name: str, column: pd.Series, labels: pd.Index) -> Any:
 
 def with_levels(shown: str, values: Any, levels: list[Any], labels: pd.Index) -> pd.Categorical:
     """New values of a factor. Formulaic would code an unseen level as the reference level."""
-    codes, seen = pd.factorize(pd.Series(values))
+    codes, seen = pd.factorize(values)
     places = {level: place for place, level in enumerate(levels)}
     codes = np.array([*(places.get(level, -1) for level in seen), -1])[codes]
     if (codes < 0).any():
@@ -112,7 +117,7 @@ def check_covariate(name: str, column: pd.Series, labels: pd.Index) -> None:
     if not is_text(column):
         return
     check_not_numbers(name, column, labels)
-    levels, rows = column.nunique(), len(column)
+    levels, rows = len(column.unique()), len(column)
     if levels == rows > 2 or (levels > 10 and levels >= rows / 2) or levels > _MAX_TEXT_LEVELS:
         raise ValueError(
             f"{name!r} is text with {levels:,} different values in {rows:,} rows, like an "
@@ -125,7 +130,7 @@ def check_not_numbers(name: str, column: pd.Series, labels: pd.Index) -> None:
     """Refuse numbers that were read as text, which would otherwise become a factor."""
     if not is_text(column):
         return
-    levels = column.dropna().unique()
+    levels = [level for level in column.unique() if isinstance(level, str)]
     typed = [match for level in levels if (match := _TYPED_NUMBER.fullmatch(level))]
     # Levels such as '<50' and '>=50', with no plain number among them, are a real factor.
     if len(typed) <= len(levels) / 2 or all(match["sign"][:1] in tuple("<>≤≥") for match in typed):

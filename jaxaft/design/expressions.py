@@ -15,6 +15,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from jaxaft.design import messages
+from jaxaft.design.columns import as_series
 
 
 def _strata(*columns: Any) -> pd.Series:
@@ -119,7 +120,7 @@ class Interpreter:
 
     def __call__(self, expression: str) -> Any:
         if expression in self._columns:
-            return pd.Series(self._columns[expression], copy=False)
+            return as_series(self._columns[expression])
         try:
             with np.errstate(all="ignore"):
                 values = self._value(ast.parse(expression, mode="eval").body)

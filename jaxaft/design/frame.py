@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxaft.design import messages
+from jaxaft.design.columns import as_series
 from jaxaft.design.names import Names
 
 
@@ -30,7 +31,7 @@ class Frame:
     def used_by(self, text: str) -> dict[str, pd.Series]:
         """The columns that encoded text names, under their own names."""
         return {
-            self.names.columns[i]: pd.Series(self.columns[self.names.stand_ins[i]], copy=False)
+            self.names.columns[i]: as_series(self.columns[self.names.stand_ins[i]])
             for i in self.names.positions(text)
         }
 

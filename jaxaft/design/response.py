@@ -38,6 +38,11 @@ class Times(NamedTuple):
         return self.exact if self.upper is None else self.upper < np.inf
 
     @property
+    def has_density(self) -> NDArray[np.bool_]:
+        """Whether the row's term is the density of W."""
+        return self.exact & (self.sampling is None or self.sampling.sees_events)
+
+    @property
     def is_capped(self) -> NDArray[np.bool_]:
         """Whether a row tells against a very long fitted time. Under sampling, every row does."""
         return self.has_event | (self.sampling is not None)

@@ -129,6 +129,11 @@ def _is_plain_number(factor: str, frame: Frame) -> bool:
     return factor in frame.columns and frame.columns[factor].dtype.kind in "biuf"
 
 
+def _is_plain_factor(factor: str, frame: Frame) -> bool:
+    """Whether it is a column, bare or in C(). A term that is computed could have missing levels."""
+    return frame.names.is_column(factor[2:-1] if factor.startswith("C(") else factor)
+
+
 def _check_text(factor: str, frame: Frame, *, is_new: bool) -> None:
     check = columns.check_not_numbers
     if frame.names.is_column(factor):
@@ -165,15 +170,18 @@ def _assemble(
     """The matrix, each term's column names, and each factor's levels."""
     uses = Counter(factor for term in formula for factor in term)
     blocks: dict[tuple[str, ...], dict[str, Any]] = {CONSTANT: {"1": 1.0}}
-    # A number that is in no interaction needs no coding, and copying it is far faster.
-    for factor, value in values.items():
-        is_column = type(value) in (np.ndarray, pd.Series)
-        if is_column and value.dtype.kind in "biuf" and uses[factor] == 1:
-            blocks[factor,] = {factor: np.asarray(value)}
     levels: dict[str, list[Any]] = {}
+    # Formulaic takes longer than a small fit, so it is spared the terms that need no thought.
+    for factor, value in values.items():
+        if uses[factor] > 1 or (factor,) not in formula:
+            continue
+        if type(value) in (np.ndarray, pd.Series) and value.dtype.kind in "biuf":
+            blocks[factor,] = {factor: np.asarray(value)}
+        elif CONSTANT in formula and _is_plain_factor(factor, frame):
+            blocks[factor,], levels[factor] = _dummies(factor, value)
     if rest := [term for term in formula if term not in blocks]:
-        coded, levels = _encode([CONSTANT] * (CONSTANT in formula) + rest, values, frame)
-        blocks |= coded
+        coded, more = _encode([CONSTANT] * (CONSTANT in formula) + rest, values, frame)
+        blocks, levels = blocks | coded, levels | more
 
     # A factor with one level has no contrast. A column of zeros shows it as aliased.
     by_term = [blocks[term] or {":".join(term): 0.0} for term in formula]
@@ -189,6 +197,13 @@ def _assemble(
                     "when a logarithm meets 0 or a negative. Change the term or drop the rows."
                 )
     return matrix, [[_label((name,), frame) for name in block] for block in by_term], levels
+
+
+def _dummies(factor: str, value: Any) -> tuple[dict[str, Any], list[Any]]:
+    """A column for each level but the first, named as formulaic would; and the levels."""
+    coded = pd.Categorical(value.__wrapped__ if isinstance(value, FactorValues) else value)
+    levels = coded.categories.tolist()
+    return {f"{factor}[T.{v}]": coded.codes == i for i, v in enumerate(levels) if i}, levels
 
 
 def _encode(

@@ -65,7 +65,7 @@ class _Refit:
 
     def __call__(self, shared: tuple[Problem, Array], weights: Array) -> Array:
         problem, held = shared
-        result, _ = estimate(whiten(problem), self.dist, weights)
+        result, _ = estimate(whiten(problem, weights), self.dist, weights)
         values = ravel_pytree(result.params)[0]
         # Where a level is absent, the other levels' coefficients can change their meaning.
         is_complete = (held | (jnp.diag(result.vcov) > 0)).all()

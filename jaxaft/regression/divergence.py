@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from jaxaft.design import Design, Times
 
 _ZERO = 1e-9
-# A direction that had to go further would be moving rows by their rounding.
-_REACH = 1e6
 
 
 class Divergence(NamedTuple):
@@ -38,32 +36,18 @@ def find_divergence(x: NDArray[np.float64], times: Times) -> Divergence | None:
     if directions.shape[1] == 0:
         return None
 
-    # SciPy's optimisers take a third of a second to import, and few fits get this far.
-    from scipy import optimize, sparse
-
     scaled = x / unit
     moves = _rounded(scaled @ directions, np.abs(scaled).max(axis=1, keepdims=True))
     moves /= np.abs(moves).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
     _, first, pattern = np.unique(moves.round(12), axis=0, return_index=True, return_inverse=True)
     moves = moves[first]
-    count = len(moves)
-    # The programme's tolerances are absolute, so no direction may move the rows only slightly.
-    balance = np.linalg.pinv(np.asarray(np.linalg.qr(moves, mode="r")))
-    free, reach = balance.shape[1], _REACH * count**0.5
-    # Each row earns 1 if it moves. Directions add, so one of them moves every row that any does.
-    programme = optimize.linprog(  # type: ignore[call-overload]
-        np.r_[np.zeros(free), -np.ones(count)],
-        A_ub=sparse.hstack([sparse.coo_array(-moves @ balance), sparse.eye_array(count)]),
-        b_ub=np.zeros(count),
-        bounds=[(-reach, reach)] * free + [(0, 1)] * count,
-    )
-    rows = (programme.x[free:] > 0.5)[pattern]
+    rows = _movable(moves)[pattern]
     if not rows.any():
         return None
 
     def is_forced(coefficient: NDArray[np.float64]) -> bool:
         """By Farkas' lemma, whether it is positive in every direction that moves all those rows."""
-        return bool(optimize.nnls(moves.T, coefficient / np.abs(coefficient).max())[1] < 1e-7)
+        return _nearest_in_cone(moves, coefficient / np.abs(coefficient).max())[1] < 1e-7
 
     undetermined = _rounded(_null_space(scaled[~rows]), 1).any(axis=1) & directions.any(axis=1)
     limits = {
@@ -83,6 +67,34 @@ def describe_separated(design: Design, separated: NDArray[np.bool_]) -> str:
     )
     text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
     return text[0].upper() + text[1:]
+
+
+def _movable(moves: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The rows that some direction raises while it lowers none.
+
+    What the rows' cone cannot cancel of their sum is such a direction. The rows that it leaves
+    still lie in fewer dimensions, and directions add, so a few rounds find them all.
+    """
+    # No direction may move the rows only slightly, or rounding would hide it.
+    moves = moves @ np.linalg.pinv(np.asarray(np.linalg.qr(moves, mode="r")), rtol=_ZERO)
+    moves /= np.linalg.norm(moves, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    moved = np.zeros(len(moves), bool)
+    while len(still := moves[~moved]):
+        shares = 1 + _nearest_in_cone(still, -still.sum(axis=0))[0]
+        direction = shares @ still
+        noise = max(1e-7 * np.linalg.norm(direction), 1e3 * np.finfo(float).eps * shares.sum())
+        if not (raised := still @ direction > noise).any():
+            break
+        moved[~moved] = raised
+    return moved
+
+
+def _nearest_in_cone(rows: NDArray, point: NDArray) -> tuple[NDArray, float]:
+    """The multiples of the rows, none negative, whose sum is nearest; and its distance."""
+    # SciPy's optimisers take a third of a second to import, and few fits get this far.
+    from scipy.optimize import nnls
+
+    return nnls(rows.T, point, maxiter=100 * sum(rows.shape))
 
 
 def _null_space(matrix: NDArray[np.float64]) -> NDArray[np.float64]:

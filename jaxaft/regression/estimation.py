@@ -44,12 +44,15 @@ def estimate_model(design: Design, dist: core.Distribution) -> Outcome:
     estimate = _solve(design, dist, design.pooled.weights)
     aliased = _held(estimate, design)
     limits, separated = dict.fromkeys(aliased, np.nan), np.zeros(rows, bool)
-    if estimate.status == Status.DIVERGING:
+    # Steps can also run out on the way to infinity, where rows are separated only narrowly.
+    if estimate.status in (Status.DIVERGING, Status.NOT_CONVERGED):
         estimable = np.flatnonzero(~estimate.aliased)
         if divergence := find_divergence(design.x[:, estimable], design.times):
             separated = divergence.rows
             limits |= {int(estimable[column]): v for column, v in divergence.limits.items()}
             estimate = _solve(design, dist, design.weights * ~separated)
+    if estimate.status > Status.DIVERGING:
+        raise FitError(_explain_failure(design, estimate))
     if estimate.status == Status.DIVERGING:
         _refuse_lost_columns(design, estimate, ~separated)
 
@@ -97,10 +100,7 @@ def _solve(design: Design, dist: core.Distribution, weights: Floats) -> core.Est
             "There is no finite estimate: the terms separate the left-censored rows from the "
             "right-censored ones completely. Use fewer terms."
         )
-    estimate = solve(arrays, weights, dist, design.spec.fixed_scale)
-    if estimate.status > Status.DIVERGING:
-        raise FitError(_explain_failure(design, estimate))
-    return estimate
+    return solve(arrays, weights, dist, design.spec.fixed_scale)
 
 
 def _explain_failure(design: Design, estimate: core.Estimate) -> str:

@@ -5,7 +5,6 @@ second order, so a few passes are enough. No compiled shape depends on the numbe
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -86,7 +85,11 @@ class _Likelihood:
         def expand_block(start: int) -> Expansion:
             by_column = jax.tree.map(np.transpose, batching.block_at(rows[0], start, self._block))
             weights = batching.pad(rows[1][start : start + self._block], self._block)
-            return jax.device_get(_expand(by_column, weights, self._coordinates, theta, self._dist))
+            return jax.device_get(
+                batching.repeated(_expand, 4)(
+                    by_column, weights, self._coordinates, theta, self._dist
+                )
+            )
 
         parts = batching.in_parallel(expand_block, range(0, len(rows[1]), self._block))
         return _combine(jax.tree.map(lambda *leaves: np.stack(leaves), *parts))
@@ -102,15 +105,17 @@ def solve(
         pilot.newton,
         total_weight=weights.sum(),
         mean_weight=weights.mean(),
-        has_exact_times=np.any(weights * arrays.times.exact)
-        and not isinstance(arrays.times.sampling, core.CurrentDuration),
+        has_exact_times=np.any(weights * arrays.times.has_density),
         confirmations=2,
     )
 
+    begin, advance = (batching.one_off(step, is_small=True) for step in (_begin, _advance))
+    finish = batching.one_off(_conclude, 3, is_small=True)
+
     def climb(theta: Any, *, is_warm: bool, steps: float = np.inf, near: float = _NEAR) -> Any:
-        state, running = _begin(newton, theta, is_warm), True
+        state, running = begin(newton, theta, is_warm), True
         while running and state.iterations < steps:
-            state, theta, running = jax.device_get(_advance(newton, state, likelihood(theta, near)))
+            state, theta, running = jax.device_get(advance(newton, state, likelihood(theta, near)))
         return state, theta
 
     warm, cold = np.array(pilot.theta), np.array(pilot.coordinates.start)
@@ -121,13 +126,12 @@ def solve(
     if pilot.estimate.status <= Status.SHAPE_AT_LIMIT:
         # Only a start comes of this, so the sample may stand in at any distance.
         _, warm = climb(warm, is_warm=True, steps=2, near=np.inf)
-        estimate = _conclude(newton, climb(warm, is_warm=True)[0], pilot.coordinates, dist)
+        estimate = finish(newton, climb(warm, is_warm=True)[0], pilot.coordinates, dist)
         if estimate.status.item() != Status.NOT_CONVERGED:
             return jax.device_get(estimate)
-    return jax.device_get(_conclude(newton, climb(cold, is_warm=False)[0], pilot.coordinates, dist))
+    return jax.device_get(finish(newton, climb(cold, is_warm=False)[0], pilot.coordinates, dist))
 
 
-@partial(jax.jit, static_argnames="dist")
 def _expand(
     by_column: Arrays,
     weights: Array,
@@ -150,19 +154,16 @@ def _combine(parts: Expansion) -> Expansion:
     return Expansion._make([*(part.sum(axis=0) for part in sums), sharpest.max()])
 
 
-@jax.jit
 def _begin(newton: Newton, start: Array, is_warm: bool) -> State:
     state = newton.begin(start)
     return state._replace(waiting=state.waiting & ~jnp.asarray(is_warm))
 
 
-@jax.jit
 def _advance(newton: Newton, state: State, expansion: Expansion) -> tuple[State, Array, Array]:
     state = newton.advance(state, expansion)
     return state, newton.propose(state), newton.is_running(state)
 
 
-@partial(jax.jit, static_argnames="dist")
 def _conclude(
     newton: Newton, state: State, coordinates: Coordinates, dist: core.Distribution
 ) -> core.Estimate:

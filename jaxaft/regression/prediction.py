@@ -14,7 +14,8 @@ from jaxaft import batching, core
 from jaxaft.core import prediction
 from jaxaft.core.likelihood import Predictors
 from jaxaft.core.prediction import Quantity
-from jaxaft.design import Covariates, Data
+from jaxaft.design import Covariates, Data, messages
+from jaxaft.regression.errors import FitWarning
 from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.new_rows import (
     NO_POINT,
@@ -123,6 +124,12 @@ def evaluate(
 ) -> list[Floats]:
     """The (rows, points) estimates; and with a margin in standard errors, their limits."""
     covariance = None if margin is None else margin**2 * model.predictor_covariance(covariates)
+    if covariance is not None and (lost := np.isnan(covariance[:, 0, 0]).sum()):
+        messages.warn(
+            f"The limits are NaN in {messages.count(lost, 'row')}, where rounding swamps the "
+            "variance. Leave out any nearly aliased column, and center() any that is far from 0.",
+            FitWarning,
+        )
     return evaluate_at(
         model.dist, quantity, model.predictors(covariates), points, given, covariance
     )

@@ -60,6 +60,6 @@ def _solve_at_once(
     arrays: Arrays, weights: Array, dist: core.Distribution, scale: float, resolution: float | None
 ) -> large.Pilot:
     problem = prepare(arrays.for_core(), dist, scale, batched=False)
-    problem = whiten(problem._replace(resolution=resolution))
+    problem = whiten(problem._replace(resolution=resolution), weights)
     newton = Newton.of(problem, dist, weights, problem.coordinates.free, confirmations=3)
     return large.Pilot(*estimate(problem, dist, weights), problem.coordinates, newton)

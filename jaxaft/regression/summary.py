@@ -15,6 +15,7 @@ from jaxaft import core
 from jaxaft.design import INTERCEPT, messages
 from jaxaft.regression.model import Floats, Model
 
+_HAZARDS = "hazard_ratio", "hazard_lower", "hazard_upper"
 SELECTED = (
     "The terms were chosen on these same data. The intervals and p-values ignore the selection, so "
     "they overstate the certainty."
@@ -38,25 +39,34 @@ def _exponentiated(values: Floats, margins: Floats) -> Floats:
     return np.exp([values, values - margins, values + margins])
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def ratio_table(
-    coef: pd.Series, se: pd.Series, margin: float, statistic: str, cdf: Callable[[Any], Any]
+    coef: pd.Series,
+    se: Floats,
+    margin: float,
+    statistic: str,
+    cdf: Callable[[Any], Any],
+    **more: Floats,
 ) -> pd.DataFrame:
-    """Tests, and time ratios with limits at `margin` standard errors."""
-    table = {"coef": coef, "se": se, statistic: coef / se, "p": 2 * cdf(-(coef / se).abs())}
+    """Tests, time ratios with limits at `margin` standard errors, and any more columns."""
+    values = coef.to_numpy()
+    table = {"coef": values, "se": se, statistic: values / se, "p": 2 * cdf(-np.abs(values / se))}
     # The intercept's exponential is a time, not a ratio.
-    ratios = _exponentiated(np.where(coef.index == INTERCEPT, np.nan, coef), margin * se.to_numpy())
-    return pd.DataFrame(table | dict(zip(("time_ratio", "lower", "upper"), ratios, strict=True)))
+    ratios = _exponentiated(np.where(coef.index == INTERCEPT, np.nan, values), margin * se)
+    table |= dict(zip(("time_ratio", "lower", "upper"), ratios, strict=True)) | more
+    return pd.DataFrame(np.column_stack(list(table.values())), coef.index, list(table))
 
 
-def _normal_cdf(z: pd.Series) -> pd.Series:
+def _normal_cdf(z: Floats) -> Floats:
     # Importing SciPy's would take a fifth of a first fit's time.
-    return z.map(lambda value: math.erfc(-value / math.sqrt(2)) / 2)
+    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in z])
 
 
+@np.errstate(invalid="ignore")
 def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     (values, covariance), count, margin = model.reported, model.columns, normal_margin(level)
     names, coef, se = model.names[:count], values[:count], np.sqrt(np.diag(covariance))[:count]
-    table = ratio_table(pd.Series(coef, names), pd.Series(se, names), margin, "z", _normal_cdf)
+    hazards = {}
     if isinstance(model.dist, core.Weibull) and not model.spec.scale:
         # The log hazard ratio is −β/σ, so its error depends on that of log σ too.
         shape, finite = np.exp(-values[count]), model.values[:count]
@@ -65,8 +75,8 @@ def coefficient_table(model: Model, level: float) -> pd.DataFrame:
         )
         slope = np.where(names == INTERCEPT, np.nan, coef)
         ratios = _exponentiated(-shape * slope, margin * shape * np.sqrt(variance))
-        table[["hazard_ratio", "hazard_lower", "hazard_upper"]] = ratios.T
-    return table
+        hazards = dict(zip(_HAZARDS, ratios, strict=True))
+    return ratio_table(pd.Series(coef, names), se, margin, "z", _normal_cdf, **hazards)
 
 
 def distribution_table(model: Model, level: float) -> pd.DataFrame:
@@ -125,10 +135,7 @@ class Summary:
     footing: tuple[str, ...]
 
     def __repr__(self) -> str:
-        tables = [
-            messages.align([["", *shown.columns], *map(list, shown.itertuples())])
-            for shown in self._shown()
-        ]
+        tables = map(messages.align, self._shown())
         blocks = map(messages.wrap, self.heading), *tables, map(messages.wrap, self.footing)
         return "\n\n".join("\n".join(block) for block in blocks)
 
@@ -137,36 +144,35 @@ class Summary:
             f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
             for lines in (self.heading, self.footing)
         )
+        frames = [
+            pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], columns[1:])
+            for columns, *rows in self._shown()
+        ]
         # The classes keep a notebook's MathJax off names that hold a dollar sign.
-        content = heading + "".join(shown.to_html(border=0) for shown in self._shown()) + footing
+        content = heading + "".join(frame.to_html(border=0) for frame in frames) + footing
         return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
-    def _shown(self) -> list[pd.DataFrame]:
-        table, limits = self.table, [f"{end} {100 * self.level:g}%" for end in ("lower", "upper")]
-        # A ratio near 1, as for a column in small units, needs more digits to say anything.
-        with np.errstate(divide="ignore"):
-            digits = np.clip(1 - np.floor(np.log10(table["se"].fillna(1))), 3, 12).astype(int) + 1
+    def _shown(self) -> list[list[list[str]]]:
+        """Tables of text, with their labels in the first row and column."""
+        limits = [f"{end} {100 * self.level:g}%" for end in ("lower", "upper")]
+        main = [["", *self.table.columns[:4], "time ratio", *limits]]
+        hazards = [["", "hazard ratio", *limits]]
+        rows = zip(self.table.index, self.table.to_numpy().tolist(), strict=True)
+        for name, (coef, se, statistic, p, *ratios) in rows:
+            # A ratio near 1, as for a column in small units, needs more digits to say anything.
+            digits = 2 - math.floor(math.log10(max(se, 1e-11))) if se < 0.01 else 4
+            shown = [_text(ratio, f"#.{digits}g") for ratio in ratios]
+            test = _text(statistic, ".2f"), "<0.0001" if p < 1e-4 else _text(p, ".4f")
+            main.append([name, _text(coef) or "NaN", _text(se), *test, *shown[:3]])
+            if any(shown[3:4]):
+                hazards.append([name, *shown[3:]])
+        rows = zip(self.distribution.index, self.distribution.to_numpy().tolist(), strict=True)
+        others = [
+            ["", "estimate", "se", *limits],
+            *([name, *map(_text, row)] for name, row in rows),
+        ]
+        return [main, hazards, others] if len(hazards) > 1 else [main, others]
 
-        def ratios(name: str, *columns: str) -> dict[str, list[str]]:
-            return {
-                label: [f"{value:#.{n}g}" for value, n in zip(table[column], digits, strict=True)]
-                for label, column in zip([name, *limits], columns, strict=True)
-            }
 
-        main = pd.DataFrame(
-            {
-                "coef": table["coef"].map("{:#.4g}".format).replace("nan", "NaN"),
-                "se": table["se"].map("{:#.4g}".format),
-                table.columns[2]: table.iloc[:, 2].map("{:.2f}".format),
-                "p": table["p"].map(lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}"),
-                **ratios("time ratio", "time_ratio", "lower", "upper"),
-            }
-        )
-        shown = [main]
-        if "hazard_ratio" in table and table["hazard_ratio"].notna().any():
-            hazards = ratios("hazard ratio", "hazard_ratio", "hazard_lower", "hazard_upper")
-            shown.append(pd.DataFrame(hazards, table.index)[table["hazard_ratio"].notna()])
-        shown.append(
-            self.distribution.map("{:#.4g}".format).set_axis(["estimate", "se", *limits], axis=1)
-        )
-        return [part.replace("nan", "") for part in shown]
+def _text(value: float, form: str = "#.4g") -> str:
+    return "" if math.isnan(value) else format(value, form)

@@ -1,7 +1,7 @@
 """Fits subsets of one design under a group of weight vectors, from warm starts."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from jaxaft import batching, core
 from jaxaft.core.certificate import can_certify, certify
-from jaxaft.core.estimate import ascend, is_at_limit
-from jaxaft.core.kernel import expand, is_concave, total
-from jaxaft.core.newton import MAX_ITERATIONS, Newton, sharpest_precision
+from jaxaft.core.estimate import deviance, is_at_limit
+from jaxaft.core.kernel import is_concave, total
+from jaxaft.core.newton import MAX_ITERATIONS, sharpest_precision
 from jaxaft.core.problem import Problem, shape_of, weighted_gram, with_precision
 from jaxaft.core.sweep import solve
 from jaxaft.core.whitening import unwhiten, whiten
@@ -42,7 +42,7 @@ class Table(NamedTuple):
         weights, noise = jax.tree.map(
             lambda a: a.take(replicate, 0, mode="clip").astype(dtype), self
         )
-        return whiten(problem, free)._replace(last_column=noise), weights
+        return whiten(problem, weights, free)._replace(last_column=noise), weights
 
 
 class Fits(NamedTuple):
@@ -69,12 +69,10 @@ class _Converge:
     def __call__(self, shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
         (problem, table), (replicate, free, start, budget) = shared, lane
         problem, weights = table.lane(problem, replicate, free)
-        at = partial(expand, problem, self.dist, weights)
-        newton = Newton.of(problem, self.dist, weights, free, max_iterations=budget)
-        solution = ascend(newton, self.dist, at, start)
-        converged = solution.status == core.Status.CONVERGED
-        loss = jnp.where(converged, -2 * solution.loglik, jnp.nan)
-        at_limit = converged & is_at_limit(self.dist, shape_of(self.dist, solution.theta[-1]))
+        loss, solution = deviance(problem, self.dist, weights, free, start, budget)
+        at_limit = jnp.isfinite(loss) & is_at_limit(
+            self.dist, shape_of(self.dist, solution.theta[-1])
+        )
         status = jnp.where(at_limit, core.Status.SHAPE_AT_LIMIT, solution.status).astype(jnp.int32)
         return loss, loss, status, *unwhiten(problem, solution.theta, solution.last.inverse)
 

@@ -44,7 +44,7 @@ class _Refit:
 
     def __call__(self, shared: tuple[Problem, Array, Array], lane: tuple[Array, ...]) -> Refits:
         (problem, fitted, held_out), (replicate, mask, budget) = shared, lane
-        problem = whiten(problem, mask)
+        problem = whiten(problem, fitted[replicate], mask)
         fit, theta = estimate(problem, self.dist, fitted[replicate], mask, budget)
         coef, log_scale, shape = fit.params
         variance = jnp.diag(fit.vcov)[: len(coef)]

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxaft import core
-from jaxaft.core.estimate import ascend, widened
-from jaxaft.core.kernel import expand
-from jaxaft.core.newton import MAX_ITERATIONS, Newton
+from jaxaft.core.estimate import deviance, widened
+from jaxaft.core.newton import MAX_ITERATIONS
 from jaxaft.core.problem import Rows, prepare
 from jaxaft.design import find_distribution
 from jaxaft.regression.summary import normal_margin
@@ -107,31 +106,26 @@ class Selecting(_Model):
         rows, terms = data.x.shape[0], data.x.shape[1] - 1
         problem = prepare(Rows(data.x, data.y.sampled(self.sampling)), self.dist)
         # In this order, ties go to the earlier terms.
-        masks = (jnp.arange(2**terms)[::-1, None] + 2**terms) >> jnp.arange(terms + 1)[
-            ::-1
-        ] & 1 == 1
+        codes = 2**terms + jnp.arange(2**terms)[::-1, None]
+        masks = (codes >> jnp.arange(terms, -1, -1)) & 1 == 1
         sizes, reach = masks.sum(axis=1), self.lambda_max or default_lambda_max(rows)
         is_true = (masks == (data.truth.coef != 0).at[0].set(True)).all(axis=1)
 
-        def loss(weights: Array, mask: Array) -> tuple[Array, Array]:
+        def loss(weights: Array, mask: Array) -> Array:
             start, free = problem.coordinates.start, problem.coordinates.free
-            used = widened(mask, len(free))
-            has_events = ((data.event | (self.sampling is not None)) & (weights > 0)).any()
-            newton = Newton.of(
-                problem, self.dist, weights, free & used, max_iterations=MAX_ITERATIONS * has_events
+            used, budget = (
+                widened(mask, len(free)),
+                MAX_ITERATIONS * problem.y.is_informative(weights),
             )
-            found = ascend(
-                newton, self.dist, partial(expand, problem, self.dist, weights), start * used
-            )
-            converged = found.status == core.Status.CONVERGED
-            return jnp.where(converged, -2 * found.loglik, jnp.nan), ~converged
+            return deviance(problem, self.dist, weights, free & used, start * used, budget)[0]
 
-        def losses(weights: Array) -> tuple[Array, Array]:
+        def losses(weights: Array) -> Array:
             if len(masks) <= _MODELS_AT_ONCE:
                 return jax.vmap(partial(loss, weights))(masks)
             return lax.map(partial(loss, weights), masks, batch_size=_MODELS_AT_ONCE)
 
-        values, failed = losses(jnp.ones(rows))
+        values = losses(jnp.ones(rows))
+        failed = jnp.isnan(values)
         criteria = core.curves(values, sizes, jnp.array([2, math.log(rows)]))
         catheti = core.envelope(values, sizes, reach).cathetus
         results: Results = {}
@@ -143,9 +137,7 @@ class Selecting(_Model):
             def add(
                 state: tuple[Array, Array], replicate: Array
             ) -> tuple[tuple[Array, Array], None]:
-                resampled, _ = losses(
-                    core.bootstrap_weights(data.key, replicate, rows).astype(float)
-                )
+                resampled = losses(core.bootstrap_weights(data.key, replicate, rows).astype(float))
                 lengths = core.envelope(resampled, sizes, reach).cathetus
                 return (state[0] + lengths / reach, state[1] + jnp.isfinite(resampled).any()), None
 

@@ -106,7 +106,9 @@ class SizeBiasedFit:
         from scipy.special import stdtr
 
         spec, margin = self._spec, self._margin(level)
-        table = ratio_table(self.coef, self.se, margin, "t", lambda t: stdtr(self.df_resid, t))
+        table = ratio_table(
+            self.coef, self.se.to_numpy(), margin, "t", lambda t: stdtr(self.df_resid, t)
+        )
         rows = {"residual standard deviation": [self.scale, np.nan, np.nan, np.nan]}
         intercept = "The slopes are the population's, but the intercept is the sample's."
         if self.method == "inverse_weighting":

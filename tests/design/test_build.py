@@ -1,3 +1,4 @@
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +134,23 @@ def test_durations_are_taken_as_days_and_said_to_be():
 def test_a_narrow_integer_does_not_overflow_in_a_term():
     data = frame().assign(age=np.arange(40, 100, dtype=np.int8))
     assert build_design("time ~ I(age**2)", data).x[-1, 1] == 99**2
+
+
+@pytest.mark.parametrize(
+    "terms", ["g + C(k) + C(flag) + C(x) + order", "C(g) + x:k", "0 + g + order"]
+)
+def test_factors_are_coded_as_formulaic_codes_them(terms):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {
+            "t": rng.random(40),
+            "g": rng.choice(["b", "Z", "a 1"], 40),
+            "k": rng.integers(8, 12, size=40),
+            "flag": rng.random(40) < 0.5,
+            "x": rng.choice([0.5, 2.0], 40),
+            "order": pd.Categorical(rng.choice(["low", "high"], 40), ["low", "high"], ordered=True),
+        }
+    )
+    design, expected = build_design(f"t ~ {terms}", data), formulaic.model_matrix(terms, data)
+    assert design.spec.columns == tuple(expected.columns)
+    assert (design.x == expected.to_numpy()).all()

@@ -1,6 +1,7 @@
 import math
 from itertools import permutations
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +9,12 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
 import jaxaft
+from jaxaft.core.estimate import estimate
+from jaxaft.core.problem import Rows, prepare
 from jaxaft.design import build_design
 from jaxaft.regression import large, solver
 from jaxaft.regression.nonparametric import survival_curve
-from tests.samples import frame, inspected, resamples
+from tests.samples import arrays, frame, inspected, resamples
 
 FORMULA = "Surv(time, event) ~ ."
 INTERVALS = "Surv(lower, upper, type='interval2') ~ ."
@@ -260,3 +263,10 @@ def test_a_large_uncensored_lognormal_fit_is_least_squares():
     coef, (rss,), *_ = np.linalg.lstsq(x, np.log(data["time"]))
     assert_allclose(fit.coef, coef, rtol=0, atol=1e-9)
     assert_allclose(fit.se, np.sqrt(np.diag(np.linalg.inv(x.T @ x)) * rss / len(x)), rtol=1e-6)
+
+
+def test_a_lane_with_no_weight_does_not_hold_up_its_tile(x64):
+    x, time, event = arrays()
+    problem = prepare(Rows(x, jaxaft.core.right_censored(time, event)), jaxaft.core.Weibull())
+    run = jax.jit(lambda weights: estimate(problem, jaxaft.core.Weibull(), weights)[0].iterations)
+    assert run(np.zeros(len(x))) <= run(np.ones(len(x)))

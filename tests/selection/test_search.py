@@ -206,7 +206,7 @@ def test_the_pbc_envelope_is_that_of_fitting_every_model_in_r(pbc):
         assert_allclose(list(row.values()), [loss, start, stop, stop - start], rtol=0, atol=2e-6)
         start = stop
     assert (sel.n, sel.candidates, sel.model) == (276, 2**17, ("bili", "copper", "stage"))
-    assert sel.fits < 0.05 * sel.candidates
+    assert sel.fits < 0.04 * sel.candidates
 
 
 @pytest.mark.parametrize("dist", ["gamma", "gengamma"])
