@@ -2,7 +2,7 @@
 
 from jaxaft.batching.blocks import block_at, in_parallel, map_rows
 from jaxaft.batching.compiling import one_off, repeated
-from jaxaft.batching.jobs import Batch, Job, compile_ahead, run_jobs
+from jaxaft.batching.jobs import Batch, Job, run_jobs
 from jaxaft.batching.layout import (
     Layout,
     choose_layout,
@@ -21,7 +21,6 @@ __all__ = [
     "Progress",
     "block_at",
     "choose_layout",
-    "compile_ahead",
     "digest",
     "in_parallel",
     "is_accelerated",

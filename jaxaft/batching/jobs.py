@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
-from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -68,11 +67,6 @@ def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
             batch.function, tile, batch.shared, problems, -((start - stop) // tile)
         )
     return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], results)
-
-
-def compile_ahead(batch: Batch) -> None:
-    """Start on the code for later batches like this one, while other work goes on."""
-    Thread(target=_call, args=(batch, jax.local_devices()[0], 0, 0), name="jaxaft").start()
 
 
 def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:

@@ -49,6 +49,10 @@ class Law(ABC):
         value = log_tilted_integral(self.log_pdf, s, -jnp.inf, jnp.inf)
         return jnp.where(s < decay, value, jnp.inf)
 
+    def log_excess(self, s: Array, z: Array) -> Array:
+        """log E max(exp(sW) − exp(sz), 0), where E exp(sW) exists."""
+        return log_tilted_integral(self.log_pdf, s, z, jnp.inf, lambda w: -jnp.expm1(s * (z - w)))
+
     def draw(self, key: Array, like: Array) -> Array:
         """Values of W, in the shape and type of `like`."""
         return self.inverse_log_sf(-_positive_exponential(key, like))

@@ -70,11 +70,22 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
+@jax.custom_jvp
+def _log_near_one(excess: Array) -> Array:
+    """log(1 + excess), from −1/2 to 1. JAX 0.10 takes its own logarithms one value at a time."""
+    ratio = excess / (2 + excess)
+    terms = 16 if jnp.finfo(excess.dtype).bits == 64 else 8
+    return ratio * polynomial([2 / (2 * i + 1) for i in range(terms)], ratio**2)
+
+
+_log_near_one.defjvps(lambda change, _, excess: change * (1 / (1 + excess)))
+
+
 def softplus(z: Array) -> Array:
     """log(1 + eᶻ). Its derivatives reuse the one exponential, unlike `jax.nn.softplus`'s."""
     # `abs` and `maximum` would give the wrong derivatives at exactly 0.
     positive = z > 0
-    return jnp.where(positive, z, 0) + jnp.log1p(jnp.exp(jnp.where(positive, -z, z)))
+    return jnp.where(positive, z, 0) + _log_near_one(jnp.exp(jnp.where(positive, -z, z)))
 
 
 def log_complement(log_p: Array) -> Array:
@@ -90,15 +101,34 @@ def both_tails(z: Array, log_outer: Array) -> tuple[Array, Array]:
 
 def normal_log_sf(z: Array) -> Array:
     """log P(Z > z). `log_ndtr` is slower, and its second derivative fails far in the tail."""
-    # Past the switch, the squared tail probability in the derivatives would underflow.
+    return _normal_tail(z)[0]
+
+
+@jax.custom_jvp
+def _normal_tail(z: Array) -> tuple[Array, Array, Array]:
+    """That, the hazard, and the hazard less z. Each one's derivative is made of the others."""
+    # Past the switch, the tail probability would underflow or the last of them would cancel.
     switch = 20.0 if jnp.finfo(z.dtype).bits == 64 else 7.0
-    far = z > switch
-    # Masking only the result would still send 0 * inf through the gradient.
-    z_near, z_far = jnp.where(far, 0, z), jnp.where(far, z, switch)
-    reciprocal = 1 / z_far
-    series = polynomial([1, -1, 3, -15, 105, -945, 10395, -135135], reciprocal**2)
-    tail = jnp.where(far, series * reciprocal, 0.5 * erfc(z_near * math.sqrt(0.5)))
-    return jnp.log(tail) - jnp.where(far, 0.5 * z_far**2 + LOG_SQRT_2PI, 0)
+    far, scaled = z > switch, jnp.minimum(z, switch) * math.sqrt(0.5)
+    reciprocal = 1 / jnp.maximum(z, switch)
+    shortfall = polynomial([1, -3, 15, -105, 945, -10395, 135135], reciprocal**2)
+    series = 1 - shortfall * reciprocal**2
+    tail = jnp.where(far, series * reciprocal, 0.5 * erfc(scaled))
+    hazard = jnp.where(far, 1, jnp.exp(-(scaled * scaled)) / math.sqrt(2 * math.pi)) / tail
+
+    fraction, power = jnp.frexp(tail)
+    is_low = fraction < 0.7
+    log_tail = _log_near_one(jnp.where(is_low, 2 * fraction, fraction) - 1)
+    log_tail += (power - is_low).astype(z.dtype) * math.log(2)
+    log_sf = log_tail - jnp.where(far, 0.5 * z**2 + LOG_SQRT_2PI, 0)
+    return log_sf, hazard, jnp.where(far, hazard * reciprocal**2 * shortfall, hazard - z)
+
+
+@_normal_tail.defjvp
+def _normal_tail_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    _, hazard, excess = values = _normal_tail(*primals)
+    slopes = -hazard, hazard * excess, hazard * excess - 1
+    return values, tuple(slope * tangents[0] for slope in slopes)
 
 
 def exp_remainder(x: Array) -> Array:

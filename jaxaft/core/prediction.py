@@ -116,9 +116,7 @@ def _log_restricted_mean(dist: Distribution, at: Predictors, horizon: Array, giv
 
 def _log_remaining_life(dist: Distribution, at: Predictors, point: Array, given: Any) -> Array:
     law, scale, z = at.law(dist), jnp.exp(at.log_scale), at.standardise(_log(given))
-    beyond = log_tilted_integral(
-        law.log_pdf, scale, z, jnp.inf, lambda w: -jnp.expm1(scale * (z - w))
-    )
+    beyond = law.log_excess(scale, z)
     return jnp.where(law.log_mgf(scale) == jnp.inf, jnp.inf, at.location + beyond - law.log_sf(z))
 
 

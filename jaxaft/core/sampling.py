@@ -145,10 +145,7 @@ class CurrentDuration(Sampling):
 
     def log_sf(self, law: Law, z: Array, precision: Array) -> Array:
         scale = jnp.ones_like(z) / precision
-        beyond = log_tilted_integral(
-            law.log_pdf, scale, z, jnp.inf, lambda w: -jnp.expm1(scale * (z - w))
-        )
-        return beyond - law.log_mgf(scale)
+        return law.log_excess(scale, z) - law.log_mgf(scale)
 
 
 PowerSampling = SizeBiased | LengthBiased | CurrentDuration

@@ -21,17 +21,19 @@ def whiten(problem: Problem, weights: Array, in_model: Array | None = None) -> P
         return problem
     design, size, counts = problem.design, problem.design.shape[1], weights > 0
     identity, least = jnp.eye(size, dtype=design.dtype), problem.resolution**2
+    squares = dot(counts.astype(design.dtype), design**2)
     wanted = jnp.ones(size - 1, bool) if in_model is None else in_model
 
     def add(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         (units, recipes), column, recipe = found, design[:, index], identity[index]
-        whole = dot(column * counts, column)
         # The second pass takes out what rounding left of the first.
         for _ in range(2):
             overlap = dot(units, column * counts)
             column, recipe = column - dot(overlap, units), recipe - dot(overlap, recipes)
         left = dot(column * counts, column)
-        unit = jnp.where(wanted[index] & (left > least * whole), lax.rsqrt(left), 0)
+        # It carries the rounding of every column that went into it.
+        is_new = left > least * (recipe**2 * squares).sum()
+        unit = jnp.where(wanted[index] & is_new, lax.rsqrt(left), 0)
         return units.at[index].set(column * unit), recipes.at[index].set(recipe * unit)
 
     units, recipes = lax.fori_loop(0, size - 1, add, (0 * design.T, 0 * identity))

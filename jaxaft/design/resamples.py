@@ -15,7 +15,7 @@ from jaxaft.design.sample import Design
 from jaxaft.design.schemes import CASES, Scheme, unit_counts
 
 _MAX_DRAWN_UNITS = 2**14
-_BLOCK_DRAWS = 2**18
+_BLOCK_DRAWS = 2**16
 
 
 def _draw(seed: int, replicates: NDArray[np.intp], rows: int) -> Array:
@@ -83,7 +83,7 @@ class Resamples:
         is_few = units.sum() <= max(_MAX_DRAWN_UNITS, 4 * spec.rows) and not (units % 1).any()
         if self.scheme.is_plain and is_few:
             draw, total = batching.one_off(_draw, 2), int(units.sum())
-            block = batching.power_of_two(_BLOCK_DRAWS / total, 1, 128)
+            block = batching.power_of_two(_BLOCK_DRAWS / total, 1, 1024)
             drawn = batching.map_rows(
                 lambda replicates: draw(self.seed, replicates, total), np.arange(start, stop), block
             )

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from jaxaft.core.quadrature import gauss_legendre
 from jaxaft.core.sampling import OVERFLOW, PANEL_NODES, REACHES, WeightTable
 from jaxaft.design import messages
+from jaxaft.design.response import Floats
 
-Floats = NDArray[np.float64]
 MAX_ROWS = 200_000
 _REACHES = np.array(REACHES)
 _FARTHEST = 100.0

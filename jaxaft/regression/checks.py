@@ -1,6 +1,6 @@
 """Computes what the plots of a fit show."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,41 @@ from jaxaft.regression.model import Floats, Model
 from jaxaft.regression.nonparametric import step_line, survival_curve
 from jaxaft.regression.prediction import evaluate
 from jaxaft.regression.residuals import by_row, with_hazards
+from jaxaft.regression.summary import coefficient_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from jaxaft.regression.result import Fit
 
 _AVERAGED_ROWS = 1000
 _MAX_GROUPS = 12
 _PLOTTED_POINTS = 512
+
+
+def draw(fit: "Fit", kind: str, by: Any, ax: "Axes | None") -> "Figure":
+    model, kinds = fit._model, {"survival": survival, "bias": bias, "probability": probability}
+    if kind == "forest" and by is None:
+        return plots.forest(coefficient_table(model, 0.95), ax)
+    if kind == "stationarity" and by is None:
+        return fit.stationarity_test().plot(ax=ax)
+    if kind not in kinds:
+        raise ValueError(
+            "kind= is 'survival', 'bias' or 'probability', or 'forest' or 'stationarity' "
+            f"without by=, not {kind!r}."
+        )
+    if kind == "bias" and not model.spec.sampling:
+        raise ValueError("kind='bias' is for a fit with sampling=. Use kind='survival'.")
+    curves = {
+        label: kinds[kind](model, fit._rows, fit._separated, rows)
+        for label, rows in groups(fit._rows, by).items()
+    }
+    if kind == "probability":
+        return plots.probability(curves, model.dist.name, ax)
+    estimator = "Kaplan–Meier" if fit._rows.times.upper is None else "Turnbull"
+    estimator = "Corrected for sampling" if model.spec.sampling else estimator
+    return plots.survival(curves, model.dist.name, estimator, ax)
 
 
 def groups(design: Design, by: Any) -> dict[str, NDArray[np.intp]]:

@@ -12,10 +12,8 @@ _MAX_ITERATIONS = 2000
 def step_line(times: Times, weights: Floats, start: float = 0.0) -> tuple[Floats, Floats]:
     """`survival_curve` from `start` to the last time, to be drawn as steps."""
     steps, survival = survival_curve(times, weights)
-    survival = np.r_[1, survival]
-    return np.r_[start, steps, max(times.lower.max(), steps.max(initial=0))], np.r_[
-        survival, survival[-1]
-    ]
+    survival, stop = np.r_[1, survival], max(times.lower.max(), steps.max(initial=0))
+    return np.r_[start, steps, stop], np.r_[survival, survival[-1]]
 
 
 def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:

@@ -250,34 +250,9 @@ class Fit(Predictions):
             A column of the formula, or any grouping of the rows, for the first three kinds.
         ax : Axes, optional
         """
-        from jaxaft import plots
         from jaxaft.regression import checks
 
-        if kind == "forest" and by is None:
-            return plots.forest(coefficient_table(self._model, 0.95), ax)
-        if kind == "stationarity" and by is None:
-            return self.stationarity_test().plot(ax=ax)
-        kinds = {
-            "survival": checks.survival,
-            "bias": checks.bias,
-            "probability": checks.probability,
-        }
-        if kind not in kinds:
-            raise ValueError(
-                "kind= is 'survival', 'bias' or 'probability', or 'forest' or 'stationarity' "
-                f"without by=, not {kind!r}."
-            )
-        if kind == "bias" and not self._model.spec.sampling:
-            raise ValueError("kind='bias' is for a fit with sampling=. Use kind='survival'.")
-        curves = {
-            label: kinds[kind](self._model, self._rows, self._separated, rows)
-            for label, rows in checks.groups(self._rows, by).items()
-        }
-        if kind == "probability":
-            return plots.probability(curves, self.dist.name, ax)
-        estimator = "Kaplan–Meier" if self._rows.times.upper is None else "Turnbull"
-        estimator = "Corrected for sampling" if self._model.spec.sampling else estimator
-        return plots.survival(curves, self.dist.name, estimator, ax)
+        return checks.draw(self, kind, by, ax)
 
     def save(self, path: storage.PathLike, *, rows: bool = True) -> None:
         """Write a file that `jaxaft.load` opens.

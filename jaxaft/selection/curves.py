@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Model = tuple[str, ...]
-_PLOTTED_PROBABILITY = 0.04
-_PLOTTED_LAMBDAS = 600
 _SAVED = (
     *("terms", "n", "lambda_max", "k_best", "candidates", "criteria", "notes"),
     *("_loss_name", "_penalty_name", "_reach"),
@@ -155,30 +152,9 @@ class Curves:
             Where to draw a single panel.
         """
         from jaxaft import plots
+        from jaxaft.selection.scenes import scene
 
-        lambdas = np.linspace(0, self.lambda_max, _PLOTTED_LAMBDAS)
-        resampled = plots.needs_resamples(kind)
-        title, probabilities = self._probability_curves(lambdas) if resampled else ("", {})
-        scene = plots.Scene(
-            lambdas=lambdas,
-            loss_name=self._loss_name,
-            penalty_name=self._penalty_name,
-            models=self._frame(self._leaders).assign(penalty=self._leaders.penalty),
-            ranks=_ranks(self._leaders, lambdas),
-            k_rank_curves=np.sort(self._leaders.criterion(lambdas[:, None]))[:, : self.k_best],
-            envelope=self.envelope.assign(
-                penalty=pd.Series(self._original.segments.models.penalty)
-            ),
-            choices={"curve": self.model} | {rule: self.model_at(rule) for rule in self.criteria},
-            criteria=self.criteria,
-            probabilities=probabilities,
-            probabilities_title=title,
-            inclusion=self.inclusion(lambdas) if resampled else None,
-            baseline=NOISE if self._noise else None,
-            resamples=self._resampled.usable if self._resampled else 0,
-            out_of_bag=self._out_of_bag_curve(lambdas) if kind == "out_of_bag" else None,
-        )
-        return plots.draw(scene, kind, ax)
+        return plots.draw(scene(self, kind), kind, ax)
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file that `jaxaft.load` opens."""
@@ -225,7 +201,7 @@ class Curves:
         return pd.DataFrame({"terms": terms, "size": models.size, "loss": models.loss})
 
     def _ranked(self, models: Models, lam: float) -> pd.DataFrame:
-        ranks = pd.Index(_ranks(models, np.array([lam]))[0], name="rank")
+        ranks = pd.Index(models.ranks(np.array([lam]))[0], name="rank")
         return (
             self._frame(models).assign(criterion=models.criterion(lam)).set_axis(ranks).sort_index()
         )
@@ -233,17 +209,6 @@ class Curves:
     def _lengths(self, lam: float | str | None) -> Floats:
         at = None if lam is None else self._one_lambda(lam)
         return self._stability().lengths(at, self.lambda_max)
-
-    def _probability_curves(self, lambdas: Floats) -> tuple[str, dict[Model, Floats]]:
-        resampled = self._stability()
-        models, probability, _ = resampled.totals(self._lengths(None))
-        count = int(np.count_nonzero(probability > _PLOTTED_PROBABILITY))
-        title = f"Models with π*(α) above {_PLOTTED_PROBABILITY:.0%}"
-        if count == 0:
-            count, title = 5, f"Top models (no π*(α) is above {_PLOTTED_PROBABILITY:.0%})"
-        is_model = (resampled.segments.models.terms[:, None] == models[:count]).all(axis=2)
-        shares = resampled.shares(is_model, lambdas).T
-        return title, dict(zip(self._names(models[:count]), shares, strict=True))
 
     def _one_lambda(self, lam: Any) -> float:
         if not isinstance(lam, str):
@@ -277,8 +242,3 @@ class Curves:
                 "estimate, so there are no probabilities. They hold too few events."
             )
         return self._resampled
-
-
-def _ranks(models: Models, lambdas: Floats) -> np.ndarray:
-    with jax.enable_x64(True):
-        return np.asarray(core.ranks(models.loss, models.penalty, lambdas))

@@ -74,7 +74,9 @@ class _Converge:
             self.dist, shape_of(self.dist, solution.theta[-1])
         )
         status = jnp.where(at_limit, core.Status.SHAPE_AT_LIMIT, solution.status).astype(jnp.int32)
-        return loss, loss, status, *unwhiten(problem, solution.theta, solution.last.inverse)
+        theta, inverse = unwhiten(problem, solution.theta, solution.last.inverse)
+        # The inverse is most of what comes back, and it only orders and starts the children.
+        return loss, loss, status, theta, inverse.astype(jnp.float32)
 
 
 def _least_squares(shared: tuple[Problem, Table], lane: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -164,12 +166,12 @@ class Fitter:
         noise = None if noise is None else np.pad(np.clip(noise / 6, -1, 1), padding)
         return Table(*jax.device_put((np.pad(weights, padding), noise)))
 
-    def screening(
+    def screen(
         self, table: Table, replicate: Integers, terms: Flags, start: Floats
-    ) -> batching.Batch:
-        """Bounds each subset's loss from a single Newton step, where that is possible."""
-        lanes = replicate, *self._masked(terms, start)
-        return batching.Batch(_Screen(self.dist), (self._screened, table), lanes, self.layout)
+    ) -> batching.Job[Fits]:
+        """Bound each subset's loss from a single Newton step, where that is possible."""
+        lanes, shared = (replicate, *self._masked(terms, start)), (self._screened, table)
+        return Fits(*(yield batching.Batch(_Screen(self.dist), shared, lanes, self.layout)))
 
     def fit(
         self,

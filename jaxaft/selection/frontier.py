@@ -14,7 +14,7 @@ from jaxaft.selection.leaders import Leaders
 from jaxaft.selection.models import PRUNING_MARGIN, Flags, Floats, Integers, Models, Space, join
 
 _ENVELOPES = jax.vmap(core.envelope, in_axes=(0, None, None))
-_BLOCK_CELLS = 2**12
+_BLOCK_CELLS = 2**13
 
 
 class Frontier(ABC):
@@ -123,11 +123,11 @@ class EnvelopeFrontier(Frontier):
         return ceiling
 
     def segments(self) -> Segments:
-        compiled = batching.one_off(_ENVELOPES, is_small=True)
+        compiled = batching.one_off(_ENVELOPES)
         start, stop, _ = batching.map_rows(
             lambda best: compiled(best, self.space.finite_penalties, self._reach),
             self._best,
-            batching.power_of_two(_BLOCK_CELLS / self._best.shape[1], 1, 128),
+            batching.power_of_two(_BLOCK_CELLS / self._best.shape[1], 1, 1024),
         )
         models = self.best_of_each_size()
         segments = Segments(models, start.take(self._cells(models)), stop.take(self._cells(models)))

@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
+
+from jaxaft import batching, core
 
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.intp]
@@ -42,6 +45,11 @@ class Models(NamedTuple):
 
     def criterion(self, lambdas: Any) -> Floats:
         return self.loss + lambdas * self.penalty
+
+    def ranks(self, lambdas: Floats) -> Integers:
+        """From 1, with a row per λ."""
+        with jax.enable_x64(True):
+            return np.asarray(batching.one_off(core.ranks)(self.loss, self.penalty, lambdas))
 
     def tie_order(self, *before: NDArray) -> Integers:
         """Sorts by any keys given, the last first; then by size, then in formula order."""

@@ -72,8 +72,6 @@ class Search:
         # From the same cold starts, a refit would gain nothing but a check on the bounds.
         is_final = self.fitter.is_concave or not (self.prune or self.fitter.starts_warm)
         lineage = None if is_final else Lineage(roots, reopens=self.prune)
-        if self.fitter.screens:
-            batching.compile_ahead(self._screening(group, roots))
         if self.prune and is_large(candidates):
             yield from self._seed(group, roots)
 
@@ -126,7 +124,7 @@ class Search:
     ) -> batching.Job[Fits]:
         """Most models are of use only as bounds, and one Newton step usually proves enough."""
         replicate, sizes = branches.replicate, self.tree.candidates.size(branches.terms)
-        fits = Fits(*(yield self._screening(group, branches)))
+        fits = yield from self.fitter.screen(group.table, replicate, branches.terms, branches.start)
         contends = self._is_candidate(branches) & (
             fits.bound <= group.frontier.ceiling(replicate, sizes, sizes)
         )
@@ -136,11 +134,6 @@ class Search:
             rest = branches._replace(start=fits.theta).take(np.flatnonzero(unsettled))
             fits.overwrite(unsettled, (yield from self._fit(group, rest, wanted[unsettled])))
         return fits
-
-    def _screening(self, group: _Group, branches: Branches) -> batching.Batch:
-        return self.fitter.screening(
-            group.table, branches.replicate, branches.terms, branches.start
-        )
 
     def _is_candidate(self, branches: Branches) -> Flags:
         candidates = self.tree.candidates
