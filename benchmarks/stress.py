@@ -84,17 +84,18 @@ def survreg(models: dict[int, list[str]]) -> list[list[float | None]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--seeds", type=int, nargs="+", help="only these")
     parser.add_argument("--reference", type=Path, help="only write survreg's values to this file")
     options = parser.parse_args()
-    seeds = range(options.count)
+    seeds = options.seeds or range(options.count)
     if options.reference:
         values = [value for (value,) in survreg({seed: ["."] for seed in seeds})]
         options.reference.write_text(json.dumps(values) + "\n")
         return
 
     with ProcessPoolExecutor(peers.CORES, multiprocessing.get_context("spawn")) as pool:
-        outcomes = list(pool.map(examine, seeds, chunksize=50))
-    reached = survreg({seed: list(outcomes[seed].logliks) for seed in seeds})
+        outcomes = list(pool.map(examine, seeds, chunksize=5))
+    reached = survreg({seed: list(o.logliks) for seed, o in zip(seeds, outcomes, strict=True)})
     found: dict[str, list[Any]] = defaultdict(list)
     for seed, outcome, theirs in zip(seeds, outcomes, reached, strict=True):
         for finding in outcome.findings:

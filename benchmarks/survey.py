@@ -22,7 +22,7 @@ import jaxaft
 
 SIZES = 30, 300, 3000, 10**5, 10**6
 _LETTERS = {"survival": "S", "R": "R", "flexsurv": "F", "lifelines": "L"}
-_WARM_SECONDS, _PATIENCE = 0.15, 12
+_WARM_SECONDS, _PATIENCE = 0.15, 6
 
 
 class Timer:

@@ -132,9 +132,11 @@ class Newton:
             added = jnp.maximum(-gradient[self.index], 0) / theta[self.index]
             information += jnp.diag(self._is_precision * added)
         free = self.free & ~(state.waiting & self._is_extra)
-        # A column that has only become flat may have a long way to go on a slight slope.
+        # A column that has only become flat may have a long way to go on a slight slope. One
+        # that is still going near the end is following the data's rounding.
         eps = float(jnp.finfo(theta.dtype).eps)
-        noise = self.total_weight * jnp.where(state.aliased, 1, eps**0.5).astype(theta.dtype)
+        is_spent = state.aliased | (state.iterations > 0.9 * MAX_ITERATIONS)
+        noise = self.total_weight * jnp.where(is_spent, 1, eps**0.5).astype(theta.dtype)
         new = solve(information, gradient, free, noise)
         # No entry of the design exceeds 1, so these bound every row's z and its change.
         extent, reach = jnp.abs(theta).sum(), jnp.abs(new.step).sum()
