@@ -88,7 +88,7 @@ def agree(pruned: jaxaft.Selection | str, exhaustive: jaxaft.Selection | str) ->
 
     def heights(selection: jaxaft.Selection) -> np.ndarray:
         lambdas = np.linspace(0, selection.lambda_max, 50)
-        part = selection._resampled
+        part = selection._found.resampled
         models = part.segments.models
         resampled = [models.criterion(lam)[part.leading(lam)] for lam in lambdas if part.usable]
         return np.r_[selection.best_by_size["loss"], np.ravel(resampled)]

@@ -15,11 +15,11 @@ from workloads import FORMULA, simulate
 
 import jaxaft
 from jaxaft import batching, core
-from jaxaft.core.kernel import expand
-from jaxaft.core.problem import Problem
-from jaxaft.core.sweep import solve
+from jaxaft.core.solver.kernel import expand
+from jaxaft.core.solver.problem import Problem
+from jaxaft.core.solver.sweep import sweep
 from jaxaft.design import build_design
-from jaxaft.regression.tiles import prepare_tiles
+from jaxaft.estimators.refitting import prepare_tiles
 
 SCENARIO = jaxaft.Scenario(150, [0.1, 0, 0, 0.9, 0.8], censoring=0.5)
 _ACCELERATOR_FITS = 10**7
@@ -96,9 +96,9 @@ def kernel() -> bool:
 
 def _newton_step(problem: Problem, lane: tuple[jax.Array, jax.Array]) -> jax.Array:
     theta, weight = lane
-    weights = weight * jnp.ones(len(problem.design))
-    _, gradient, information, _ = expand(problem, core.Weibull(), weights, theta)
-    return solve(information, gradient, problem.coordinates.free, jnp.ones_like(theta)).step
+    weights = weight * jnp.ones(len(problem.y))
+    _, gradient, information, _ = expand(problem, weights, theta)
+    return sweep(information, gradient, problem.coordinates.free, jnp.ones_like(theta)).step
 
 
 def machine_limit() -> bool:
@@ -114,11 +114,11 @@ def machine_limit() -> bool:
         return min(timed(call)[0] for _ in range(9))
 
     with jax.enable_x64(True):
-        problem, layout = prepare_tiles(design, core.Weibull())
+        problem, layout = prepare_tiles(design.data, core.Weibull(), None)
         step = least(lambda: batching.run_jobs([steps()])) / count
     exp = least(lambda: [np.exp(values) for _ in range(10)]) / (10 * len(values) * peers.CORES)
     flop = least(lambda: matrix @ matrix) / (2 * len(matrix) ** 3)
-    rows, size = problem.design.shape
+    rows, size = problem.columns.values.shape
     limit = 2 * flop * (rows * (size * (size + 1) / 2 + 2 * size) + size**3) + exp * rows
     print(
         f"  All cores: {1e-9 / flop:.0f} GFLOP/s and {1e9 * exp:.2f} ns an exp, so "

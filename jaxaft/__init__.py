@@ -1,35 +1,40 @@
 """Accelerated failure time survival models and exact model selection curves, in JAX."""
 
 from jaxaft import core
+from jaxaft.api.curves import selection_curves
+from jaxaft.api.loading import load
+from jaxaft.api.matrices import DesignMatrices, design_matrices
+from jaxaft.api.regression import compare_distributions, fit
+from jaxaft.api.selection import select
+from jaxaft.api.size_bias import size_biased_regression, stationarity_test
 from jaxaft.batching import single_process
-from jaxaft.core import CurrentDuration, LengthBiased, SizeBiased
-from jaxaft.design import DataWarning, Surv
-from jaxaft.loading import load
-from jaxaft.regression import (
-    Bootstrap,
+from jaxaft.core import (
+    CurrentDuration,
+    Custom,
+    Exponential,
+    Gamma,
+    GeneralisedGamma,
+    LengthBiased,
+    LogLogistic,
+    LogNormal,
+    SizeBiased,
+    Status,
+    Weibull,
+)
+from jaxaft.design import Surv
+from jaxaft.errors import DataWarning, FitError, FitWarning
+from jaxaft.resampling import Bootstrap
+from jaxaft.results import (
     Fit,
-    FitError,
-    FitWarning,
     Interval,
     LikelihoodRatio,
+    SizeBiasedFit,
     StationarityTest,
     Summary,
-    compare_distributions,
-    fit,
     lr_test,
-    stationarity_test,
 )
-from jaxaft.selection import (
-    Average,
-    BudgetError,
-    Curves,
-    Selection,
-    Shares,
-    select,
-    selection_curves,
-)
+from jaxaft.selection import Average, BudgetError, Curves, Selection, Shares
 from jaxaft.simulation import Fitting, Sample, Scenario, Selecting, simulate
-from jaxaft.size_bias import SizeBiasedFit, size_biased_regression
 from jaxaft.storage import FileError
 from jaxaft.version import VERSION as __version__
 
@@ -39,15 +44,22 @@ __all__ = [
     "BudgetError",
     "CurrentDuration",
     "Curves",
+    "Custom",
     "DataWarning",
+    "DesignMatrices",
+    "Exponential",
     "FileError",
     "Fit",
     "FitError",
     "FitWarning",
     "Fitting",
+    "Gamma",
+    "GeneralisedGamma",
     "Interval",
     "LengthBiased",
     "LikelihoodRatio",
+    "LogLogistic",
+    "LogNormal",
     "Sample",
     "Scenario",
     "Selecting",
@@ -56,11 +68,14 @@ __all__ = [
     "SizeBiased",
     "SizeBiasedFit",
     "StationarityTest",
+    "Status",
     "Summary",
     "Surv",
+    "Weibull",
     "__version__",
     "compare_distributions",
     "core",
+    "design_matrices",
     "fit",
     "load",
     "lr_test",

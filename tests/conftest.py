@@ -28,9 +28,9 @@ def pytest_configure(config):
 QUICK = (
     "tests/design/",
     "tests/plots/test_figures.py",
-    "tests/regression/test_fit.py",
-    "tests/regression/test_survreg.py",
-    "tests/size_bias/",
+    "tests/results/test_fit.py",
+    "tests/results/test_survreg.py",
+    "tests/estimators/test_distribution_free.py",
     "tests/test_storage.py",
     "tests/test_hard_inputs.py::test_a_reference_level",
     "tests/test_package.py::test_a_neural_c",

@@ -19,7 +19,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxaft
 from jaxaft import core
 from jaxaft.batching.layout import workers
-from jaxaft.core.law import Law
 from jaxaft.core.programs import Programs
 from tests.samples import cohort, frame
 
@@ -78,7 +77,7 @@ def test_a_function_that_reads_a_changed_variable_is_compiled_again():
 
 
 @dataclass(frozen=True)
-class Burr(core.Distribution, Law):
+class Burr(core.Distribution, core.Law):
     power: float
     name = "Burr"
 
@@ -103,7 +102,7 @@ def test_a_checkpoint_serves_only_its_own_job(tmp_path, monkeypatch):
     shutil.copy(first, second)
     jaxaft.fit(FORMULA, frame()).save(first)
     assert_allclose([losses(Burr(0.3)), losses(Burr(1.0))], expected)
-    monkeypatch.setattr("jaxaft.selection.checkpoint.VERSION", "another")
+    monkeypatch.setattr("jaxaft.selection.search.checkpoint.VERSION", "another")
     losses(Burr(1.0))
     assert len(list(tmp_path.iterdir())) == 3
 

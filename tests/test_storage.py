@@ -205,8 +205,8 @@ def test_a_formula_in_a_file_runs_no_other_code(code, tmp_path, monkeypatch):
 
 
 def test_a_newer_or_damaged_file_gets_a_clear_error(tmp_path):
-    with pytest.raises(jaxaft.FileError, match=r"has format 4.*upgrade jaxaft"):
-        jaxaft.load(edited(tmp_path, lambda text: json.dumps(json.loads(text) | {"format": 4})))
+    with pytest.raises(jaxaft.FileError, match=r"has format 5.*upgrade jaxaft"):
+        jaxaft.load(edited(tmp_path, lambda text: json.dumps(json.loads(text) | {"format": 5})))
     with pytest.raises(jaxaft.FileError, match="damaged"):
         jaxaft.load(edited(tmp_path, lambda text: text.replace('"loglik"', '"other"')))
     whole, path = (tmp_path / "source").read_bytes(), tmp_path / "broken"

@@ -1,5 +1,6 @@
 """Runs any number of core problems in fixed-shape tiles, in bounded memory."""
 
+from jaxaft.batching import sizes
 from jaxaft.batching.blocks import block_at, in_parallel, map_rows
 from jaxaft.batching.compiling import fingerprint, one_off, repeated
 from jaxaft.batching.digests import digest
@@ -15,26 +16,3 @@ from jaxaft.batching.layout import (
 from jaxaft.batching.processes import share_jobs, single_process
 from jaxaft.batching.progress import Progress
 from jaxaft.batching.settings import own_settings
-
-__all__ = [
-    "Batch",
-    "Job",
-    "Layout",
-    "Progress",
-    "block_at",
-    "choose_layout",
-    "digest",
-    "fingerprint",
-    "in_parallel",
-    "is_accelerated",
-    "map_rows",
-    "one_off",
-    "own_settings",
-    "pad",
-    "padded_rows",
-    "power_of_two",
-    "repeated",
-    "run_jobs",
-    "share_jobs",
-    "single_process",
-]

@@ -7,10 +7,13 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxaft.batching.layout import pad, workers
+from jaxaft.batching.compiling import LITTLE_WORK
+from jaxaft.batching.layout import pad, power_of_two, workers
 from jaxaft.batching.settings import own_settings
 
 Result = TypeVar("Result")
+# The work in a block. More rows get a larger one, which hides the dispatch.
+_BLOCK_WORK = LITTLE_WORK, 2**15, 2**19
 
 
 def in_parallel(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
@@ -35,9 +38,11 @@ def block_at(rows: Any, start: int, block: int) -> Any:
     )
 
 
-def map_rows(function: Callable[[Any], Any], rows: Any, block: int) -> Any:
+def map_rows(function: Callable[[Any], Any], rows: Any, work_per_row: int) -> Any:
     """Apply a compiled function, which treats each row alone, to a pytree of one or more rows."""
     count = max(len(leaf) for leaf in jax.tree.leaves(rows) if np.ndim(leaf))
+    least, usual, most = (power_of_two(work / work_per_row, 1, work // 16) for work in _BLOCK_WORK)
+    block = least if count * work_per_row <= LITTLE_WORK else usual if count <= most else most
     with own_settings():
         first = jax.device_get(function(block_at(rows, 0, block)))
     results = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), first)

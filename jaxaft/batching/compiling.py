@@ -4,6 +4,7 @@ The effort depends on the job alone, never on earlier calls, so a call repeats t
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -20,16 +21,22 @@ QUICK_COMPILE: dict[str, Any] = {_LEVEL: 1, "xla_cpu_parallel_codegen_split_coun
 if jax.__version_info__ < (0, 11):
     # This halves the wait, but would slow a tile down.
     QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False
+# Up to this, a job is not optimised. It then compiles 3 times as fast, and runs a third as fast.
+LITTLE_WORK = 2**13
 # A whole study's fits and predictions need a few dozen programs, of 30 to 350 memory maps each.
 _ONE_OFF = Programs(most=48)
 # A selection needs up to three kernels for each distribution, each of hundreds of maps.
 _KERNELS = Programs(most=24)
 
 
+def one_off(function: Callable, *static: int, work: float = math.inf) -> Callable:
+    """`jit`, for a job that computes about `work` values."""
+    return _one_off(function, static, work <= LITTLE_WORK)
+
+
 @cache
-def one_off(function: Callable, *static: int, is_small: bool = False) -> Callable:
-    """`jit`. A small job is not optimised: it compiles 3 times as fast, and runs a third as."""
-    options = QUICK_COMPILE | {_LEVEL: 0} if is_small else QUICK_COMPILE
+def _one_off(function: Callable, static: tuple[int, ...], is_little: bool) -> Callable:
+    options = QUICK_COMPILE | {_LEVEL: 0} if is_little else QUICK_COMPILE
     return _jit(_ONE_OFF, function, static, options)
 
 

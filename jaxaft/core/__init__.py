@@ -1,8 +1,7 @@
 """Pure functions of arrays, for use with jit, vmap and grad. Failure is a status code."""
 
-from jaxaft.core.distributions import (
-    Custom,
-    Distribution,
+from jaxaft.core.distributions import Custom, Distribution, Law, Parameter
+from jaxaft.core.distributions.standard import (
     Exponential,
     Gamma,
     GeneralisedGamma,
@@ -11,15 +10,16 @@ from jaxaft.core.distributions import (
     Weibull,
 )
 from jaxaft.core.draws import Cohort, draw_cohort, draw_rows, draw_times
-from jaxaft.core.estimate import Estimate
 from jaxaft.core.fitting import fit
 from jaxaft.core.general import Training, general_loglik, train
 from jaxaft.core.least_squares import LeastSquares, least_squares
-from jaxaft.core.likelihood import Params, loglik
+from jaxaft.core.likelihood import Params
+from jaxaft.core.likelihood.response import Response, interval_censored, right_censored
+from jaxaft.core.likelihood.rows import loglik
+from jaxaft.core.likelihood.sampling import CurrentDuration, LengthBiased, SizeBiased, weighted
 from jaxaft.core.paths import elastic_net_path
+from jaxaft.core.prediction import hazard, mean, quantile, survival
 from jaxaft.core.resampling import bootstrap_weights
-from jaxaft.core.response import Response, interval_censored, right_censored
-from jaxaft.core.sampling import CurrentDuration, LengthBiased, SizeBiased, weighted
 from jaxaft.core.selection_curves import (
     TIE_TOLERANCE,
     Envelope,
@@ -31,6 +31,7 @@ from jaxaft.core.selection_curves import (
     soft_envelope,
     soft_inclusion,
 )
+from jaxaft.core.solver import Estimate
 from jaxaft.core.status import Status
 
 __all__ = [
@@ -44,10 +45,12 @@ __all__ = [
     "Exponential",
     "Gamma",
     "GeneralisedGamma",
+    "Law",
     "LeastSquares",
     "LengthBiased",
     "LogLogistic",
     "LogNormal",
+    "Parameter",
     "Params",
     "Response",
     "SizeBiased",
@@ -64,14 +67,18 @@ __all__ = [
     "envelope",
     "fit",
     "general_loglik",
+    "hazard",
     "interval_censored",
     "k_rank_curves",
     "least_squares",
     "loglik",
+    "mean",
+    "quantile",
     "ranks",
     "right_censored",
     "soft_envelope",
     "soft_inclusion",
+    "survival",
     "train",
     "weighted",
 ]

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core import programs
-from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
-from jaxaft.core.likelihood import Params, Predictors
-from jaxaft.core.sampling import CurrentDuration, LengthBiased, Sampling, SizeBiased
+from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
+from jaxaft.core.likelihood import Params
+from jaxaft.core.likelihood.sampling import CurrentDuration, LengthBiased, Sampling, SizeBiased
+from jaxaft.core.prediction import predictors
+from jaxaft.core.shapes import check_shape
 
 _SIZE_BIASED = SizeBiased()
 
@@ -22,7 +24,8 @@ class Cohort(NamedTuple):
     event: Bool[Array, " n"]
 
 
-@programs.jit("dist")
+@takes_distribution
+@programs.jit()
 def draw_times(
     key: Array,
     params: Params,
@@ -52,8 +55,7 @@ def draw_times(
     >>> round(float(time.mean()), 1)
     2.0
     """
-    dist = as_distribution(dist)
-    at = Predictors.of(params, x, dist, offset, x_scale)
+    at = predictors(params, x, dist, offset, x_scale)
     law, scale = at.law(dist), jnp.exp(at.log_scale) * jnp.ones_like(at.location)
     if sampling is None:
         return jnp.exp(at.location + scale * law.draw(key, scale))
@@ -67,7 +69,8 @@ def draw_times(
     )
 
 
-@programs.jit("count", "dist")
+@takes_distribution
+@programs.jit("count")
 def draw_rows(
     key: Array,
     params: Params,
@@ -93,15 +96,15 @@ def draw_rows(
     >>> round(float(rows.mean()), 2)
     0.8
     """
-    dist = as_distribution(dist)
-    at = Predictors.of(params, x, dist, offset, x_scale)
+    at = predictors(params, x, dist, offset, x_scale)
     chance = sampling.log_chance(at.law(dist), at.location, jnp.zeros(()), jnp.exp(-at.log_scale))
     # A row with no such moment is always drawn, so that its NaN time shows.
     shares = jax.nn.softmax(jnp.minimum(chance, jnp.finfo(chance.dtype).max))
     return jax.random.choice(key, len(shares), (count,), p=shares)
 
 
-@programs.jit("dist")
+@takes_distribution
+@programs.jit()
 def draw_cohort(
     key: Array,
     params: Params,
@@ -129,5 +132,6 @@ def draw_cohort(
     whole = draw_times(
         spells, params, x, dist=dist, sampling=LengthBiased(), offset=offset, x_scale=x_scale
     )
+    check_shape("follow_up", follow_up, whole.shape, ())
     entry = whole * jax.random.uniform(moments, whole.shape, whole.dtype)
     return Cohort(entry, jnp.minimum(whole, entry + follow_up), whole <= entry + follow_up)

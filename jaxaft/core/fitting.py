@@ -3,26 +3,34 @@
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxaft.core import programs
-from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
-from jaxaft.core.estimate import Estimate, maximise, summarise, widened
-from jaxaft.core.implicit import Maximum, attach
-from jaxaft.core.kernel import Expansion, expand
-from jaxaft.core.newton import MAX_ITERATIONS
-from jaxaft.core.problem import Coordinates, Problem, Rows, prepare, standardise, with_precision
-from jaxaft.core.response import Response
-from jaxaft.core.sampling import Sampling
-from jaxaft.core.shrinkage import Shrinkage, charge, shrunk
+from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
+from jaxaft.core.likelihood import Data, Params, Response, Sampling
+from jaxaft.core.numerics import in_any_lane
+from jaxaft.core.shapes import check_shape
+from jaxaft.core.solver import (
+    MAX_ITERATIONS,
+    Coordinates,
+    Estimate,
+    Expansion,
+    Problem,
+    expand,
+    prepare,
+    solve,
+)
+from jaxaft.core.solver.coordinates import linear_columns
+from jaxaft.core.solver.implicit import Maximum, attach
+from jaxaft.core.solver.problem import with_dtype
+from jaxaft.core.solver.shrinkage import Shrinkage
+from jaxaft.core.solver.whitening import whitening_if_needed
 from jaxaft.core.status import Status
-from jaxaft.core.tie import Tie
 
 
-@programs.jit("dist")
+@takes_distribution
 def fit(
     x: ArrayLike,
     y: Response,
@@ -36,6 +44,7 @@ def fit(
     sampling: Sampling | None = None,
     reference: ArrayLike | None = None,
     ridge: ArrayLike | None = None,
+    start: Params | None = None,
     max_iterations: ArrayLike = MAX_ITERATIONS,
 ) -> Estimate:
     """Maximise `loglik` by damped Newton steps, in the floating type of the data.
@@ -46,7 +55,8 @@ def fit(
     Parameters
     ----------
     x : (n, p) array
-        The design, with its own intercept column. It need not be centred or scaled.
+        The design, with its own intercept column. It need not be centred or scaled, and its
+        columns may be nearly dependent.
     y : Response
     dist : Distribution
     weights : (n,) array, optional
@@ -63,6 +73,8 @@ def fit(
     ridge : float or (p,) array, optional
         Subtracts n·Σ ridge·u²/2, for u a column's β times its standard deviation, over σ. The
         result's `loglik` leaves that out.
+    start : Params, optional
+        The one place to climb from. A NaN in it takes the usual start.
     max_iterations : int
 
     Examples
@@ -76,26 +88,41 @@ def fit(
     >>> [round(mean, 3) for mean in means.tolist()]
     [6.0, 4.0]
     """
-    dist = as_distribution(dist)
-    request = Request.of(x, y, dist, weights, offset, x_scale, scale, sampling, reference)
-    shrinkage = None
+    given = x, y, dist, weights, offset, x_scale, scale, sampling, reference
+    inputs = given, mask, ridge, start, max_iterations
+    return whitening_if_needed(partial(_fit, *inputs), inputs)
+
+
+@programs.jit("may_be_collinear")
+def _fit(
+    given: tuple, mask: Any, ridge: Any, start: Any, max_iterations: Any, may_be_collinear: bool
+) -> tuple[Estimate, Array]:
+    request = Request.of(*given)
+    columns, shrinkage, theta = request.data.x.shape[1:], None, None
+    check_shape("mask", mask, columns)
+    check_shape("ridge", ridge, columns, ())
     if ridge is not None:
-        strengths = jnp.broadcast_to(ridge, request.rows.x.shape[1:]).astype(request.weights.dtype)
+        strengths = jnp.broadcast_to(ridge, columns).astype(request.data.weights.dtype)
         shrinkage = Shrinkage(strengths, jnp.zeros_like(strengths))
         request = request.requiring((strengths >= 0).all())
-    return request.solve(
-        dist, None if mask is None else jnp.asarray(mask, bool), max_iterations, shrinkage
-    )
+    if start is not None:
+        start.by_name(request.data, request.problem.dist)
+        theta = request.problem.coordinates.starting_at(lax.stop_gradient(start)).start
+    mask, problem = None if mask is None else jnp.asarray(mask, bool), request.problem
+    if not may_be_collinear:
+        request = request._replace(problem=problem._replace(whitening=None))
+    return request.solve(mask, max_iterations, shrinkage, theta), problem.needs_whitening(mask)
 
 
 class Request(NamedTuple):
-    """Finite data in one floating type."""
+    """A caller's arguments, checked."""
 
-    rows: Rows
-    weights: Array
+    data: Data
+    """Finite, and in one floating type."""
     scale: Array | None
-    failure: Array
-    """The `Status` that the data alone decide, or `CONVERGED` if they decide none."""
+    problem: Problem
+    """Of those two, with their derivatives stopped."""
+    is_valid: Array
 
     @classmethod
     def of(
@@ -110,108 +137,94 @@ class Request(NamedTuple):
         sampling: Sampling | None = None,
         reference: ArrayLike | None = None,
     ) -> Self:
-        x = jnp.asarray(x)
-        if x.ndim != 2 or x.shape[:1] != y.log_time.shape:
-            raise ValueError(
-                f"x must be (n, p) for y of shape (n,), not {x.shape} for {y[0].shape}."
-            )
         if sum(given is not None for given in (x_scale, scale, dist.fixed_scale)) > 1:
             raise ValueError("Only one of x_scale=, scale= and the distribution can set the scale.")
-        dtype = jnp.result_type(x, y.log_time, jnp.float32)
-        weights = jnp.ones(len(x), dtype) if weights is None else jnp.asarray(weights, dtype)
-        offset, x_scale = (None if a is None else jnp.asarray(a, dtype) for a in (offset, x_scale))
-        y = y.sampled(sampling, reference)
-        rows = Rows(x.astype(dtype), y, offset, x_scale)
-
-        finite = jnp.isfinite(rows.columns).all(axis=1)
-        if x_scale is not None:
-            finite &= jnp.isfinite(x_scale).all(axis=1)
-        valid = ((weights == 0) | (finite & (weights > 0) & jnp.isfinite(weights))).all()
+        check_shape("scale", scale, ())
+        data = Data.checked(x, y.sampled(sampling, reference), offset, x_scale, weights)
+        dtype = jnp.result_type(data.x, y.log_time, jnp.float32)
+        data, is_valid = finite_data(data, dtype)
+        fixed = None
         if scale is not None:
-            valid &= jnp.greater(scale, 0) & jnp.isfinite(scale)
-        # A copy of a good row keeps NaN out of the matrix products, and a constant column constant.
-        source = jnp.where(finite, jnp.arange(len(x)), finite.argmax())
-        rows = with_precision(jax.tree.map(lambda leaf: leaf[source], rows), dtype)
-
-        failure = jnp.where(y.is_informative(weights), Status.CONVERGED, Status.NO_EVENTS).astype(
-            jnp.int32
-        )
-        scale = None if scale is None else jnp.asarray(scale, dtype)
-        return cls(rows, weights, scale, failure).requiring(valid)
+            scale = jnp.asarray(scale, dtype)
+            is_valid &= (scale > 0) & jnp.isfinite(scale)
+            fixed = jnp.full(1 + len(dist.parameters), jnp.nan, dtype).at[0].set(jnp.log(scale))
+        return cls(data, scale, prepare(*lax.stop_gradient((data, dist, fixed))), is_valid)
 
     def requiring(self, is_valid: Array) -> Self:
-        return self._replace(
-            failure=jnp.where(is_valid, self.failure, jnp.int32(Status.INVALID_DATA))
-        )
-
-    def problem(self, dist: Distribution) -> Problem:
-        """It carries no derivative."""
-        rows, scale = lax.stop_gradient((self.rows, self.scale))
-        return prepare(rows, dist, scale)
+        return self._replace(is_valid=self.is_valid & is_valid)
 
     def solve(
         self,
-        dist: Distribution,
         mask: Array | None,
         max_iterations: ArrayLike,
         shrinkage: Shrinkage | None,
-        start: Array | None = None,
+        start: Array | None,
     ) -> Estimate:
-        problem, (weights, fixed) = self.problem(dist), lax.stop_gradient((self.weights, shrinkage))
-        coordinates, is_sound = problem.coordinates, self.failure == Status.CONVERGED
-        size = len(coordinates.start)
-        penalty = fixed and fixed.in_theta(problem, weights, size)
-        budget = jnp.where(is_sound, max_iterations, 0)
-        solution = maximise(problem, dist, weights, mask, budget, penalty, start).solution
-
-        along = (jnp.arange(size) == coordinates.precision_index).astype(weights.dtype)
-        along = along if mask is None else Tie.of(coordinates, widened(mask, size)).forward(along)
-        inputs = _Inputs(self.rows, self.weights, self.scale, shrinkage, coordinates, along)
-        found = Maximum(solution.theta, solution.loglik, solution.last.inverse)
-        inputs, found = attach(
-            partial(_expand, dist), inputs, found, solution.status == Status.CONVERGED
+        problem, (data, steady) = self.problem, lax.stop_gradient((self.data, shrinkage))
+        solution = solve(
+            problem,
+            data.weights,
+            mask=mask,
+            start=start,
+            penalty=steady and steady.penalty(data, problem.coordinates),
+            max_iterations=jnp.where(self.is_valid, max_iterations, 0),
         )
-        theta, value = inputs.with_scale(found.theta), found.value
+        climb, at = solution.climb, solution.coordinates
+        found = Maximum(climb.theta, climb.loglik, climb.last.inverse)
+        inputs = _Inputs(self.data, self.scale, shrinkage, at)
+        inputs, found = attach(_expand, inputs, found, climb.status == Status.CONVERGED)
+        theta, loglik = inputs.with_scale(found.theta), found.value
         if inputs.shrinkage:
-            value += charge(inputs.shrinkage.in_theta(inputs.problem, inputs.weights, size), theta)
-        last = solution.last._replace(inverse=found.inverse)
-        result = summarise(
-            problem, dist, weights, mask, solution._replace(theta=theta, loglik=value, last=last)
+            loglik += inputs.shrinkage.penalty(inputs.data, at).charge(at, theta)
+        climb = climb._replace(
+            theta=theta, loglik=loglik, last=climb.last._replace(inverse=found.inverse)
         )
-        return result._replace(status=jnp.where(is_sound, result.status, self.failure))
+        status = jnp.where(self.is_valid, solution.status, jnp.int32(Status.INVALID_DATA))
+        solution = solution._replace(climb=climb, status=status)
+
+        result, limits = solution.estimate(), solution.limits()
+        is_lost = jnp.pad(limits != 0, (0, len(result.vcov) - len(limits)))
+        return result._replace(
+            params=result.params._replace(coef=jnp.where(limits != 0, limits, result.params.coef)),
+            vcov=jnp.where(is_lost | is_lost[:, None], jnp.nan, result.vcov),
+        )
+
+
+def finite_data(data: Data, dtype: jnp.dtype) -> tuple[Data, Array]:
+    """With a copy of a good row in place of each that does not count; and whether all is valid.
+
+    That keeps NaN out of the matrix products, and a constant column constant.
+    """
+    weights = jnp.ones(len(data.x), dtype) if data.weights is None else data.weights.astype(dtype)
+    designs = {name: design.astype(dtype) for name, design in data.designs.items()}
+    rows = with_dtype(data._replace(designs=designs, weights=None), dtype)
+    finite = jnp.isfinite(linear_columns(rows)).all(axis=1)
+    if rows.x_scale is not None:
+        finite &= jnp.isfinite(rows.x_scale).all(axis=1)
+    is_valid = ((weights == 0) | (finite & (weights > 0) & jnp.isfinite(weights))).all()
+    good = finite if data.weights is None else finite & in_any_lane(weights != 0)
+    rows = rows.take(jnp.where(good, jnp.arange(len(good)), good.argmax()))
+    return rows._replace(weights=weights), is_valid
 
 
 class _Inputs(NamedTuple):
     """What the maximum moves with, in coordinates that stay put."""
 
-    rows: Rows
-    weights: Array
+    data: Data
     scale: Array | None
     shrinkage: Shrinkage | None
     coordinates: Coordinates
-    along_precision: Array
-
-    @property
-    def problem(self) -> Problem:
-        problem, (centre, spread, ones) = (
-            standardise(self.rows, self.coordinates),
-            self.coordinates.location,
-        )
-        # Centring takes off a multiple of the intercept's column, which can move too.
-        intercept = (self.rows.columns * ones).sum(axis=1, keepdims=True)
-        moved = (intercept - lax.stop_gradient(intercept)) * (centre / spread)
-        return problem._replace(design=problem.design - moved)
 
     def with_scale(self, theta: Array) -> Array:
         if self.scale is None:
             return theta
-        precision = self.coordinates.location.spread[-1] / self.scale
-        return theta + self.along_precision * (precision - theta[self.coordinates.precision_index])
+        at = self.coordinates
+        return theta.at[at.inverse_scale].set(at.location.spread[-1] / self.scale)
 
 
-def _expand(dist: Distribution, inputs: Any, theta: Array) -> Expansion:
-    problem, theta = inputs.problem, inputs.with_scale(theta)
-    expansion = expand(problem, dist, inputs.weights, theta, reversible=True)
+def _expand(inputs: _Inputs, theta: Array) -> Expansion:
+    data, at, theta = inputs.data, inputs.coordinates, inputs.with_scale(theta)
+    expansion = expand(Problem.moving_with(data, at), data.weights, theta, reversible=True)
     if inputs.shrinkage is None:
         return expansion
-    return shrunk(expansion, inputs.shrinkage.in_theta(problem, inputs.weights, len(theta)), theta)
+    return inputs.shrinkage.penalty(data, at).subtract(expansion, at, theta)

@@ -10,10 +10,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxaft.core import programs
-from jaxaft.core.distributions import WEIBULL, Distribution
-from jaxaft.core.likelihood import Params, loglik
+from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
+from jaxaft.core.likelihood.response import Response
+from jaxaft.core.likelihood.rows import Params, loglik
 from jaxaft.core.numerics import varying
-from jaxaft.core.response import Response
+from jaxaft.core.shapes import check_shape
 
 LogScaling = Callable[[Any, Any], Array]
 
@@ -45,7 +46,7 @@ def general_loglik(
     x : array, or pytree of arrays, with the rows on the first axis
     y : Response
     weights, **options
-        `dist`, `x_scale`, `sampling` and `reference`, as in `loglik`.
+        `dist`, `x_scale`, `sampling`, `reference` and `pointwise`, as in `loglik`.
 
     Examples
     --------
@@ -56,9 +57,10 @@ def general_loglik(
     >>> float(core.general_loglik(log_c, core.Params({"height": 2.0}, 0.0), jnp.zeros(2), y))
     -2.0
     """
-    rows = len(y.log_time)
+    rows = len(y)
     if weights is not None:
         # A copy of a row that counts keeps what an ignored row holds out of the gradient.
+        check_shape("weights", weights, (rows,))
         counts = jnp.asarray(weights) != 0
         source = jnp.where(counts, jnp.arange(rows), counts.argmax())
         x = jax.tree.map(lambda leaf: jnp.asarray(leaf)[source], x)
@@ -71,7 +73,8 @@ def general_loglik(
     )
 
 
-@programs.jit("log_c", "optimizer", "steps", "batch_size", "penalty", "dist")
+@takes_distribution
+@programs.jit("log_c", "optimizer", "steps", "batch_size", "penalty")
 def train(
     log_c: LogScaling,
     params: Params,
@@ -116,7 +119,7 @@ def train(
 
     if (batch_size is None) != (key is None):
         raise ValueError("batch_size= and key= go together.")
-    optimizer, count = optax.with_extra_args_support(optimizer), len(y.log_time)
+    optimizer, count = optax.with_extra_args_support(optimizer), len(y)
     rows = (
         x,
         y,

@@ -1,53 +1,30 @@
-"""Least squares in two passes over the rows, for any mask and weights.
+"""`least_squares`: checks the data, and forms their Gram matrix without copying them."""
 
-The normal equations are formed about one of the rows, and their solution is then refined from its
-own residuals. That is about as accurate as a QR factorisation, and batches far better.
-"""
-
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike
 
 from jaxaft.core import programs
-from jaxaft.core.numerics import congruent, dot
+from jaxaft.core.distributions import WEIBULL
+from jaxaft.core.fitting import finite_data
+from jaxaft.core.likelihood import Data, Response
+from jaxaft.core.numerics import cond, congruent, dot
+from jaxaft.core.shapes import check_shape
+from jaxaft.core.solver import Problem, prepare
+from jaxaft.core.solver.coordinates import Scaling
+from jaxaft.core.solver.normal_equations import LeastSquares, regress, regress_problem
+from jaxaft.core.solver.solving import restrict
+from jaxaft.core.solver.whitening import is_ill_conditioned, whitening_if_needed
 from jaxaft.core.status import Status
-from jaxaft.core.sweep import solve
 
 # Up to these sizes, one loop that keeps every sum beats a matrix product several times over.
 _FUSED_ROWS, _FUSED_COLUMNS = 2**12, 13
 
 
-class LeastSquares(NamedTuple):
-    """A least-squares fit. What its `status` leaves undetermined is NaN."""
-
-    coef: Float[Array, " p"]
-    """0 for a masked or aliased column."""
-    rss: Float[Array, ""]
-    df: Float[Array, ""]
-    """The sum of the weights, less the columns that were estimated."""
-    inverse_gram: Float[Array, "p p"]
-    aliased: Bool[Array, " p"]
-    status: Int[Array, ""]
-    """`CONVERGED`, `NO_EVENTS` if no row counts, or `INVALID_DATA`."""
-
-    @property
-    def scale(self) -> Array:
-        """The residual standard deviation; NaN with no degrees of freedom."""
-        return jnp.sqrt(self.rss / jnp.where(self.df > 0, self.df, jnp.nan))
-
-    @property
-    def vcov(self) -> Array:
-        return self.scale[..., None, None] ** 2 * self.inverse_gram
-
-    @property
-    def se(self) -> Array:
-        return self.scale[..., None] * jnp.sqrt(jnp.diagonal(self.inverse_gram, 0, -2, -1))
-
-
-@programs.jit()
 def least_squares(
     x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, mask: ArrayLike | None = None
 ) -> LeastSquares:
@@ -74,80 +51,112 @@ def least_squares(
     >>> fit.coef.round(4).tolist(), round(float(fit.rss), 4)
     ([2.0, 3.0], 2.0)
     """
-    x, y = jnp.asarray(x), jnp.asarray(y)
-    if x.ndim != 2 or x.shape[:1] != y.shape:
-        raise ValueError(f"x must be (n, p) for y of shape (n,), not {x.shape} for {y.shape}.")
-    dtype, size = jnp.result_type(x, y, jnp.float32), x.shape[1]
-    x, y = x.astype(dtype), y.astype(dtype)
-    mask = jnp.ones(size, bool) if mask is None else jnp.asarray(mask, bool)
-    heaviest = 0 if weights is None else jnp.asarray(weights).argmax()
-    weights = jnp.ones_like(y) if weights is None else jnp.asarray(weights, dtype)
+    return whitening_if_needed(partial(_checked, x, y, weights, mask), x, y, weights, mask)
 
+
+@programs.jit("may_be_collinear")
+def _checked(
+    x: Any, y: Any, weights: Any, mask: Any, may_be_collinear: bool
+) -> tuple[LeastSquares, Array]:
+    data = Data.checked(x, weights=weights)
+    check_shape("y", y, data.x.shape[:1])
+    check_shape("mask", mask, data.x.shape[1:])
+    dtype = jnp.result_type(data.x, jnp.asarray(y), jnp.float32)
+    mask = jnp.ones(data.x.shape[1], bool) if mask is None else jnp.asarray(mask, bool)
+    weights = None if weights is None else data.weights.astype(dtype)
+    return solve_least_squares(
+        data.x.astype(dtype), jnp.asarray(y, dtype), weights, mask, may_be_collinear
+    )
+
+
+def solve_least_squares(
+    x: Array, y: Array, weights: Array | None, mask: Array, may_be_collinear: bool
+) -> tuple[LeastSquares, Array]:
+    """The fit, and whether its columns needed whitening."""
+    heaviest = 0 if weights is None else weights.argmax()
     # Any origin gives the same fit, so it needs no derivative.
-    origin, y_origin = lax.stop_gradient((x[heaviest], y[heaviest]))
-    rows = _Rows(x, y, weights, origin, y_origin)
-    gram = rows.products()
+    origin = lax.stop_gradient(jnp.append(-x[heaviest], y[heaviest]))
+    rows = _Rows(x, y, jnp.ones_like(y) if weights is None else weights, origin)
+    sums, free = rows.products(), jnp.append(mask, False)
 
-    # The solver's columns are x less `ones`' multiples of `others`, which centres them if there is
-    # an intercept. They are sums of the columns of [x − origin, 1].
-    constant = (jnp.diagonal(gram)[:size] == 0) & (origin != 0) & mask
-    intercept = constant & (jnp.arange(size) == constant.argmax())
-    ones, others = intercept / jnp.where(intercept, origin, 1), origin * ~intercept
-    carrier = jnp.append(ones, 0)
-    moved = jnp.append(jnp.where(constant.any() & ~intercept, 0, origin), 0)
-    last, back = jnp.zeros_like(moved).at[-1].set(1), -jnp.append(others, 0)
-    inner, total = gram[:-1, :-1], gram[size, size]
-    information = congruent(congruent(inner, carrier, back), last, moved)
-    inverse = _invert(information[:-1, :-1], mask)
-    aliased = mask & (jnp.diagonal(inverse) == 0)
+    # With an intercept, the other columns are centred at the origin. Each column of the solver is
+    # one of the rows' less `centre` times the intercept's, plus `restored` times their ones.
+    constant = (jnp.diagonal(sums)[:-1] == 0) & (origin != 0) & free
+    intercept = constant & (jnp.arange(len(origin)) == constant.argmax())
+    centre = jnp.where(constant.any() & ~intercept, origin, 0)
+    scaling = Scaling(centre, jnp.ones_like(centre), intercept / jnp.where(intercept, origin, 1))
+    ones, back, restored = (
+        jnp.append(a, 0) for a in (scaling.intercept_coef, -centre, origin - centre)
+    )
+    gram = congruent(congruent(sums, ones, back), jnp.zeros_like(ones).at[-1].set(1), restored)[
+        :-1, :-1
+    ]
 
-    def to_solver(products: Array) -> Array:
-        return (products + back * (products * carrier).sum() + moved * products[-1])[:-1]
+    def products(combination: Array) -> tuple[Array, Array]:
+        left = rows.products(
+            jnp.append(scaling.undo(combination), (restored[:-1] * combination).sum())
+        )[0]
+        score, squares = left[:-1], left[-1]
+        return (score + back * (score * ones).sum() + restored * score[-1])[:-1], squares
 
-    def undo(step: Array) -> Array:
-        return step - ones * (others * step).sum()
+    found, count = regress(gram, free, products), sums[-1, -1]
+    result, is_needed = (
+        found.in_units(scaling, None, count),
+        is_ill_conditioned(gram * jnp.outer(free, free)),
+    )
+    if may_be_collinear:
+        result = cond(
+            is_needed, partial(_whitened_in_turn, *rows[:3], mask), lambda: result, rows, mask
+        )
+    is_valid = (jnp.isfinite(sums).all() & (rows.weights >= 0).all()) | (rows.weights == 0).all()
+    coef, rss, df, inverse = (jnp.where(is_valid, values, jnp.nan) for values in result[:-2])
+    status = jnp.where(is_valid, result.status, jnp.int32(Status.INVALID_DATA))
+    return LeastSquares(coef, rss, df, inverse, result.aliased, status), is_needed
 
-    def apply(matrix: Array, vector: Array) -> Array:
-        # A batch of tiny matrix products is slow on CPU.
-        return (matrix * vector).sum(axis=1)
 
-    # `fitted` holds coefficients of [x − origin, 1] for y less its origin.
-    coef = ones * y_origin
-    fitted = jnp.append(coef, jnp.where(constant.any(), 0, -y_origin))
-    step = apply(inverse, to_solver(gram[-1, :-1] - apply(inner, fitted)))
-    fitted += jnp.append(undo(step), (moved[:-1] * step).sum())
-    left = rows.products(fitted)[0]
-    score = to_solver(left[:-1])
-    refinement = apply(inverse, score)
-    coef += undo(step + refinement)
-    rss = jnp.maximum(left[-1] - (score * refinement).sum(), 0)
+def _whitened(x: Array, y: Array, weights: Array, mask: Array) -> LeastSquares:
+    data, _ = finite_data(Data.of(x, Response(y, jnp.ones_like(y, bool)), weights=weights), y.dtype)
+    steady = lax.stop_gradient(data)
+    problem = prepare(steady, WEIBULL, is_collinear=True, is_batched=False)
+    at = restrict(problem, steady.weights, mask).coordinates
+    found = regress_problem(Problem.moving_with(data, at), weights)
+    return found.in_units(at.location, at.basis, weights.sum())
 
-    valid = jnp.isfinite(gram).all() & (weights >= 0).all()
-    status = jnp.where(total > 0, Status.CONVERGED, Status.NO_EVENTS)
-    status = jnp.where(valid | (weights == 0).all(), status, Status.INVALID_DATA).astype(jnp.int32)
-    results = coef, rss, total - (mask & ~aliased).sum(), congruent(inverse, -others, ones)
-    coef, rss, df, inverse = (jnp.where(status == Status.CONVERGED, a, jnp.nan) for a in results)
-    return LeastSquares(coef, rss, df, inverse, aliased, status)
+
+# Whitening holds several copies of a design, and XLA would set that memory aside for every lane.
+_whitened_in_turn = jax.custom_jvp(jax.custom_batching.sequential_vmap(_whitened))
+_whitened_in_turn.defjvp(partial(jax.jvp, _whitened))
 
 
 class _Rows(NamedTuple):
+    """The columns [−x, y] less their origin, and then a column of ones."""
+
     x: Array
     y: Array
     weights: Array
     origin: Array
-    y_origin: Array
 
-    def products(self, fitted: Array | None = None) -> Array:
-        """The Gram matrix of [x − origin, 1, y − origin]; or its last row, for y's residuals."""
-        x, y, weights, origin, y_origin = self
-        counts, ones, size = weights != 0, jnp.ones_like(y), len(origin) + 2
-        y, rows = jnp.where(counts, y - y_origin, 0), range(size)[0 if fitted is None else -1 :]
-        if len(x) > _FUSED_ROWS or len(origin) > _FUSED_COLUMNS:
-            x = jnp.column_stack([jnp.where(counts[:, None], x - origin, 0), ones])
-            columns = jnp.column_stack([x, y if fitted is None else y - dot(x, fitted)])
-            return dot(columns[:, rows[0] :].T * weights, columns)
-        parts = [*(jnp.where(counts, x[:, i] - origin[i], 0) for i in range(len(origin))), ones]
-        parts.append(y if fitted is None else y - sum(a * fitted[i] for i, a in enumerate(parts)))
+    def products(self, combination: Array | None = None) -> Array:
+        """Their Gram matrix; or one row, of a combination's products with them and with itself."""
+        x, y, weights, origin = self
+        counts, ones, size = (
+            weights != 0,
+            jnp.ones_like(y),
+            len(origin) + 1 + (combination is not None),
+        )
+        y, rows = (
+            jnp.where(counts, y - origin[-1], 0),
+            range(size)[0 if combination is None else -1 :],
+        )
+        if len(x) > _FUSED_ROWS or x.shape[1] > _FUSED_COLUMNS:
+            columns = jnp.column_stack([jnp.where(counts[:, None], -x - origin[:-1], 0), y, ones])
+            if combination is None:
+                return dot(columns.T * weights, columns)
+            residuals = dot(columns, combination)
+            return jnp.append(dot(weights * residuals, columns), dot(weights, residuals**2))[None]
+        parts = [*(jnp.where(counts, -x[:, i] - origin[i], 0) for i in range(x.shape[1])), y, ones]
+        if combination is not None:
+            parts.append(reduce(jnp.add, (part * combination[i] for i, part in enumerate(parts))))
         pairs = [(i, j) for i in rows for j in range(i + 1)]
         sums = jnp.stack(_sums([weights * parts[i] * parts[j] for i, j in pairs]))
         places = [[pairs.index((max(i, j), min(i, j))) for j in range(size)] for i in rows]
@@ -163,15 +172,3 @@ def _sums(vectors: list[Array]) -> list[Array]:
 @_sums.defjvp
 def _sums_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]]:
     return _sums(*primals), [tangent.sum() for tangent in tangents[0]]
-
-
-@jax.custom_jvp
-def _invert(gram: Array, free: Array) -> Array:
-    """Over the free columns. It is 0 for the others, and for any that is aliased."""
-    return solve(gram, jnp.zeros_like(gram[0]), free, jnp.ones_like(gram[0])).inverse
-
-
-@_invert.defjvp
-def _invert_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    inverse = _invert(*primals)
-    return inverse, -dot(dot(inverse, tangents[0]), inverse)

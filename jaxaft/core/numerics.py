@@ -1,4 +1,4 @@
-"""Scalar functions whose first two derivatives stay accurate in the tails."""
+"""Scalar functions whose derivatives stay accurate in the tails, and control flow for them."""
 
 import math
 import operator
@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.scipy.special import erfc, gammaln
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-_BISECTION_REACH = 20.0
+_BISECTION_RANGE = 20.0
 dot = partial(jnp.matmul, precision="highest")
 """By default a GPU would round a float32 product's inputs to ten bits."""
 
@@ -37,6 +37,24 @@ def varying(tree: Any, *anchors: Any) -> Any:
     firsts = (jnp.ravel(leaf)[0] for leaf in jax.tree.leaves(anchors) if jnp.size(leaf))
     flag = reduce(operator.or_, (first == first for first in firsts), jnp.asarray(True))
     return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), tree)
+
+
+@jax.custom_batching.custom_vmap
+def in_any_lane(flags: Array) -> Array:
+    """Under vmap, whether any lane has each flag. What follows from it is then done just once."""
+    return flags
+
+
+@in_any_lane.def_vmap
+def _any_of_lanes(count: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return in_any_lane(flags.any(axis=0) if batched[0] else flags), False
+
+
+def cond(is_true: Array, if_true: Callable, if_false: Callable, *anchors: Any) -> Any:
+    """`lax.cond`, for branches that depend on the anchors alone."""
+    return lax.cond(
+        is_true, *(lambda f=f: varying(f(), is_true, anchors) for f in (if_true, if_false))
+    )
 
 
 def while_loop(is_running: Callable, advance: Callable, first: Any, *anchors: Any) -> Any:
@@ -106,7 +124,7 @@ def normal_log_sf(z: Array) -> Array:
 
 @jax.custom_jvp
 def _normal_tail(z: Array) -> tuple[Array, Array, Array]:
-    """That, the hazard, and the hazard less z. Each one's derivative is made of the others."""
+    """log P(Z > z), the hazard h and h − z. Each one's derivative is made of the others."""
     # Past the switch, the tail probability would underflow or the last of them would cancel.
     switch = 20.0 if jnp.finfo(z.dtype).bits == 64 else 7.0
     far, scaled = z > switch, jnp.minimum(z, switch) * math.sqrt(0.5)
@@ -166,7 +184,7 @@ def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> A
         value = lax.stop_gradient(falling(jnp.sinh(middle)))
         # A function overflows only beyond its root.
         upwards = jnp.where(jnp.isnan(value), middle < 0, value > 0)
-        length = (_BISECTION_REACH * 0.5 ** (step + 1)).astype(middle.dtype)
+        length = (_BISECTION_RANGE * 0.5 ** (step + 1)).astype(middle.dtype)
         return middle + jnp.where(upwards, length, -length)
 
     probe = lax.stop_gradient(falling(like))
@@ -175,6 +193,11 @@ def bisect(falling: Callable[[Array], Array], like: Array, steps: int = 40) -> A
 
 def congruent(matrix: Array, a: Array, b: Array) -> Array:
     """(I + ba') matrix (I + ab'), for a symmetric matrix."""
-    edge = (matrix * a).sum(axis=1)
+    edge = apply(matrix, a)
     edge += b * (edge * a).sum() / 2
     return matrix + jnp.outer(b, edge) + jnp.outer(edge, b)
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """matrix @ vector, for a small matrix. A batch of tiny matrix products is slow on CPU."""
+    return (matrix * vector).sum(axis=1)

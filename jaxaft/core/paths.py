@@ -7,17 +7,17 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from jaxaft.core import programs
-from jaxaft.core.distributions import WEIBULL, Distribution, as_distribution
-from jaxaft.core.estimate import Estimate
+from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
 from jaxaft.core.fitting import Request
-from jaxaft.core.kernel import Expansion, expand
-from jaxaft.core.newton import MAX_ITERATIONS
+from jaxaft.core.likelihood import Response
 from jaxaft.core.numerics import varying
-from jaxaft.core.response import Response
-from jaxaft.core.shrinkage import Shrinkage, lasso, shrunk
+from jaxaft.core.shapes import check_shape
+from jaxaft.core.solver import MAX_ITERATIONS, Estimate, Expansion, expand
+from jaxaft.core.solver.shrinkage import Penalty, Shrinkage, lasso
 
 
-@programs.jit("dist")
+@takes_distribution
+@programs.jit()
 def elastic_net_path(
     x: ArrayLike,
     y: Response,
@@ -60,36 +60,36 @@ def elastic_net_path(
     >>> [round(slope, 3) for slope in path.params.coef[:, 1].tolist()]  # least squares gives 2
     [0.0, 1.5]
     """
-    dist = as_distribution(dist)
     request = Request.of(x, y, dist, **options)
-    dtype, columns = request.weights.dtype, request.rows.x.shape[1]
-    strengths = jnp.asarray(strengths, dtype)[:, None] * jnp.broadcast_to(
-        factors, (columns,)
-    ).astype(dtype)
-    l1_ratio = jnp.asarray(l1_ratio, dtype)
+    problem, at, columns = request.problem, request.problem.coordinates, request.data.x.shape[1]
+    strengths, l1_ratio, factors = (
+        jnp.asarray(a, at.start.dtype) for a in (strengths, l1_ratio, factors)
+    )
+    check_shape("strengths", strengths, (strengths.size,))
+    check_shape("factors", factors, (columns,), ())
+    strengths = strengths[:, None] * jnp.broadcast_to(factors, columns)
     penalties = Shrinkage(strengths * (1 - l1_ratio), strengths * l1_ratio)
-    problem, weights, fixed = lax.stop_gradient((request.problem(dist), request.weights, penalties))
-    start, free = problem.coordinates.start, problem.coordinates.free
+    data, steady = lax.stop_gradient((request.data, penalties))
 
-    def descend(theta: Array, penalty: Shrinkage) -> tuple[Array, tuple[Array, Array, Array]]:
-        curvature, thresholds = penalty.in_theta(problem, weights, len(theta))
+    def descend(theta: Array, shrinkage: Shrinkage) -> tuple[Array, tuple[Array, Array, Array]]:
+        curvature, thresholds = shrinkage.penalty(data, at)
 
-        def at(theta: Array) -> Expansion:
-            return shrunk(expand(problem, dist, weights, theta), (curvature, 0 * theta), theta)
+        def smooth(theta: Array) -> Expansion:
+            return Penalty(curvature, 0 * theta).subtract(
+                expand(problem, data.weights, theta), at, theta
+            )
 
-        found, settled = lasso(at, thresholds, free, theta, weights.sum())
-        kept = ((found != 0) | (thresholds == 0))[:columns]
+        found, settled = lasso(smooth, thresholds, at.free, theta, data.weights.sum())
+        kept = ((found != 0) | (thresholds == 0))[at.coef]
         return jnp.where(settled, found, theta), (found, kept, settled | (thresholds == 0).all())
 
-    _, supports = lax.scan(descend, varying(start, problem, weights, fixed), fixed)
+    _, supports = lax.scan(descend, varying(at.start, problem, data, steady), steady)
 
     def polish(step: tuple[Shrinkage, tuple[Array, Array, Array]]) -> Estimate:
         """With the columns and signs known, the penalty is smooth."""
         penalty, (theta, kept, settled) = step
-        signed = penalty._replace(slope=penalty.slope * jnp.sign(theta[:columns]))
+        signed = penalty._replace(slope=penalty.slope * jnp.sign(theta[at.coef]))
         is_valid = (penalty.ridge >= 0).all() & (penalty.slope >= 0).all()
-        return request.requiring(is_valid).solve(
-            dist, kept, settled * MAX_ITERATIONS, signed, theta
-        )
+        return request.requiring(is_valid).solve(kept, settled * MAX_ITERATIONS, signed, theta)
 
     return lax.map(polish, (penalties, supports))

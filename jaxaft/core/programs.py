@@ -41,9 +41,6 @@ class Programs:
                     slot.append(new_jit())
             return slot[0](*args, **kwargs)
 
-        ahead_of_time = new_jit()
-        for name in ("lower", "trace", "eval_shape"):
-            setattr(call, name, getattr(ahead_of_time, name))
         return cast(Function, call)
 
 

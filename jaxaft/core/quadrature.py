@@ -1,12 +1,12 @@
 """Fixed-node integration, which autodiff can pass through."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+from numpy.polynomial.legendre import leggauss
 
 from jaxaft.core.numerics import derivative
 
@@ -19,21 +19,8 @@ _NEGLIGIBLE = -80.0
 @cache
 def gauss_legendre(count: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Nodes and weights on [0, 1], as Python floats so that they take the caller's precision."""
-    nodes, weights = [], []
-    for index in range(count):
-        x = math.cos(math.pi * (index + 0.75) / (count + 0.5))
-        for _ in range(6):
-            previous, value = 1.0, x
-            for degree in range(2, count + 1):
-                previous, value = (
-                    value,
-                    ((2 * degree - 1) * x * value - (degree - 1) * previous) / degree,
-                )
-            slope = count * (x * value - previous) / (x * x - 1)
-            x -= value / slope
-        nodes.append((1 - x) / 2)
-        weights.append(1 / ((1 - x * x) * slope**2))
-    return tuple(nodes), tuple(weights)
+    nodes, weights = leggauss(count)
+    return tuple(((1 + nodes) / 2).tolist()), tuple((weights / 2).tolist())
 
 
 def log_tilted_integral(
@@ -58,9 +45,9 @@ def log_tilted_integral(
     points, widths = [], []
     for direction, length in ((-1, centre - lower), (1, upper - centre)):
         span = jnp.log1p(jnp.minimum(length, _FARTHEST * unit) / unit)
-        stretch = unit * jnp.exp(span * nodes)
-        points.append(centre + direction * (stretch - unit))
-        widths.append(span * weights * stretch)
+        distance = unit * jnp.exp(span * nodes)
+        points.append(centre + direction * (distance - unit))
+        widths.append(span * weights * distance)
     w = jnp.concatenate(points)
     height = lax.stop_gradient(tilt * w + log_pdf(w))
     peak = jnp.nanmax(height, axis=0)

@@ -1,27 +1,32 @@
 """How each row departs from a fitted model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxaft.core.distributions import Distribution
-from jaxaft.core.likelihood import Predictors, row_loglik, row_terms
+from jaxaft.core.likelihood import Predictors, Response, row_loglik, row_terms
+from jaxaft.core.likelihood.sampling import CurrentDuration
 from jaxaft.core.numerics import bisect, derivative
-from jaxaft.core.response import Response
-from jaxaft.core.sampling import CurrentDuration
 
 
 def scores(dist: Distribution, y: Response, at: Predictors) -> Array:
-    """Each row's slopes in its location, its log σ and any shape, side by side."""
-    return _slopes(lambda at: row_terms(dist, y, jnp.ones_like(y.log_time), at), at)
+    """Each row's slopes in its location, its log σ and any shapes, side by side."""
+    return _slopes(lambda at: loglik(dist, y, at), at)
+
+
+def loglik(dist: Distribution, y: Response, at: Predictors) -> Array:
+    """Each row's own term, with no weight."""
+    return row_terms(dist, y, jnp.ones_like(y.log_time), at)
 
 
 def log_chance(dist: Distribution, y: Response, at: Predictors) -> Array:
     """log E(w | x), under sampling with weight w."""
-    z, precision = at.standardise(y.log_time), jnp.exp(-at.log_scale)
-    return y.sampling.log_chance(at.law(dist), y.log_time, z, precision)  # type: ignore[union-attr]
+    z, inverse_scale = at.standardise(y.log_time), jnp.exp(-at.log_scale)
+    return y.sampling.log_chance(at.law(dist), y.log_time, z, inverse_scale)  # type: ignore[union-attr]
 
 
 def log_chance_slopes(dist: Distribution, y: Response, at: Predictors) -> Array:
@@ -59,14 +64,14 @@ def cox_snell(dist: Distribution, y: Response, at: Predictors) -> Array:
         rise = -law.log_tails(at.standardise(y.log_time + jnp.maximum(y.width, 0)))[1] - start
         # Given its start, the cumulative hazard at the event is a truncated unit exponential.
         further = jnp.where(rise > 1e-5, 1 - rise / jnp.expm1(rise), rise / 2)
-        hazard = jnp.where(y.bounded_above, start + further, hazard)
+        hazard = jnp.where(y.has_event, start + further, hazard)
     if y.delay is not None:
         hazard += jnp.where(y.delay < jnp.inf, law.log_sf(at.standardise(y.log_time - y.delay)), 0)
     return hazard
 
 
 def martingale(dist: Distribution, y: Response, at: Predictors) -> Array:
-    return (y.bounded_above | isinstance(y.sampling, CurrentDuration)) - cox_snell(dist, y, at)
+    return (y.has_event | isinstance(y.sampling, CurrentDuration)) - cox_snell(dist, y, at)
 
 
 def unbiased(dist: Distribution, y: Response, at: Predictors) -> Array:
@@ -76,15 +81,15 @@ def unbiased(dist: Distribution, y: Response, at: Predictors) -> Array:
 
 def deviance(dist: Distribution, y: Response, at: Predictors) -> Array:
     """The signed root of twice what a row would gain with a location of its own."""
-    law, precision, z = at.law(dist), jnp.exp(-at.log_scale), at.standardise(y.log_time)
+    law, inverse_scale, z = at.law(dist), jnp.exp(-at.log_scale), at.standardise(y.log_time)
 
     def term(y: Response, z: Array) -> Array:
-        return row_loglik(law, y, jnp.ones_like(z), z, precision)
+        return row_loglik(law, y, jnp.ones_like(z), z, inverse_scale)
 
     # Exact times from 0 all peak at the same z, which is then found once.
     is_plain = y.width is None and y.delay is None and y.sampling is None
-    peaked = y._replace(event=jnp.asarray(True)) if is_plain else y
-    like = jnp.zeros_like(precision) if is_plain else z
+    peaked = replace(y, event=jnp.asarray(True)) if is_plain else y
+    like = jnp.zeros_like(inverse_scale) if is_plain else z
     peak = bisect(derivative(lambda z: term(peaked, z)), like)
     width = jnp.where(y.event, 0, jnp.inf) if y.width is None else y.width
     has_peak = jnp.isfinite(width) | (y.sampling is not None)

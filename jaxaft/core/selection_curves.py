@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxaft.core import programs
 from jaxaft.core.numerics import dot, while_loop
+from jaxaft.core.shapes import check_alike, check_shape
 
 TIE_TOLERANCE = 1e-6
 
@@ -40,6 +41,7 @@ def curves(loss: ArrayLike, penalty: ArrayLike, lambdas: ArrayLike) -> Float[Arr
     >>> core.curves(jnp.array([9.0, 4.0]), jnp.array([1, 2]), jnp.array([0.0, 6.0])).tolist()
     [[9.0, 4.0], [15.0, 16.0]]
     """
+    check_alike(loss=loss, penalty=penalty)
     return _candidate_losses(loss) + jnp.asarray(lambdas)[..., None] * jnp.asarray(penalty)
 
 
@@ -102,6 +104,8 @@ def envelope(
     [3.0, 4.0, 1.0]
     """
     loss = _candidate_losses(loss)
+    check_shape("loss", loss, loss.shape[:1])
+    check_shape("penalty", penalty, loss.shape)
     penalty = jnp.asarray(penalty, loss.dtype)
     before, after, on_hull = _walk_hull(
         *lax.stop_gradient((loss, penalty, jnp.asarray(lambda_max))), tolerance

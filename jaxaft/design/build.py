@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Floats
+from jaxaft.core.likelihood import Data
 from jaxaft.design.complete import complete_rows
 from jaxaft.design.formula import ParsedFormula, parse
 from jaxaft.design.frame import Frame
 from jaxaft.design.names import Names
 from jaxaft.design.options import Options, read_clusters, read_weights
-from jaxaft.design.response import read_numbers, read_times
-from jaxaft.design.sample import Arrays, Design
+from jaxaft.design.response import check_informative, read_numbers, read_times
+from jaxaft.design.rows import Design
 from jaxaft.design.sampling import with_sampling
-from jaxaft.design.specification import Covariates, Specification
+from jaxaft.design.specification import Specification
 from jaxaft.design.surv import Surv
-from jaxaft.design.tables import Data, Table
+from jaxaft.design.tables import Table, Tabular
 from jaxaft.design.terms import Coding
 from jaxaft.design.times import Times
 from jaxaft.design.weighting import Weighting
@@ -26,7 +27,7 @@ from jaxaft.design.weighting import Weighting
 _DEFAULTS = Options()
 
 
-def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) -> Design:
+def build_design(formula: str | Surv, data: Tabular, options: Options = _DEFAULTS) -> Design:
     """Check the data and build the arrays. Incomplete rows are dropped once, with a warning."""
     if isinstance(formula, Surv):
         formula, data = formula.with_data(data)
@@ -56,6 +57,7 @@ def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) 
         cluster = read_clusters(name, column[complete], frame.labels)
 
     times = (read_times if options.is_time else read_numbers)(parsed.response, frame)
+    check_informative(times, parsed.response, frame)
     location, offset, scale, covariates = _code(parsed, frame)
     spec = Specification(
         formula=formula,
@@ -80,7 +82,7 @@ def build_design(formula: str | Surv, data: Data, options: Options = _DEFAULTS) 
         cluster_column=parsed.cluster,
     )
     frame = _detached(frame, location, covariates.x)
-    design = Design(spec, Arrays(covariates, times), weights, cluster, complete, frame)
+    design = Design(spec, covariates._replace(y=times, weights=weights), cluster, complete, frame)
     return design if options.sampling is None else with_sampling(design, table, options)
 
 
@@ -95,9 +97,7 @@ def _with_markers(options: Options, parsed: ParsedFormula) -> Options:
     return replace(options, cluster=parsed.cluster)
 
 
-def _code(
-    parsed: ParsedFormula, frame: Frame
-) -> tuple[Coding, Coding | None, Coding | None, Covariates]:
+def _code(parsed: ParsedFormula, frame: Frame) -> tuple[Coding, Coding | None, Coding | None, Data]:
     if not parsed.terms:
         raise ValueError("The formula has no terms and no intercept. Write '~ 1' for the latter.")
     location, x = Coding.learn(parsed.terms, frame)
@@ -112,7 +112,7 @@ def _code(
         offsets = offsets.sum(axis=1)
     if parsed.scale_terms:
         scale, x_scale = Coding.learn(parsed.scale_terms, frame)
-    return location, offset, scale, Covariates(x, offsets, x_scale)
+    return location, offset, scale, Data.of(x, None, offsets, x_scale)
 
 
 def _variable_notes(names: Names) -> list[str]:
@@ -123,7 +123,7 @@ def _variable_notes(names: Names) -> list[str]:
     return [f"From your program: {'; '.join(shown)}."] if shown else []
 
 
-def _count(times: Times, frequencies: NDArray[np.float64] | None) -> dict[str, float]:
+def _count(times: Times, frequencies: Floats | None) -> dict[str, float]:
     left = (times.lower == 0) & ~times.exact
     kinds: dict[str, Any] = {
         "exact": times.exact,
@@ -139,7 +139,7 @@ def _count(times: Times, frequencies: NDArray[np.float64] | None) -> dict[str, f
     return {kind: int(total) if total.is_integer() else total for kind, total in totals.items()}
 
 
-def _detached(frame: Frame, location: Coding, x: NDArray[np.float64]) -> Frame:
+def _detached(frame: Frame, location: Coding, x: Floats) -> Frame:
     """Copy the columns, except those that the matrix holds already."""
     in_matrix = {
         name: x[:, term.columns[0]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxaft.design import messages
+from jaxaft import messages
 from jaxaft.design.limits import MAX_LIST
 
 _PLAIN = bool, int, float, str

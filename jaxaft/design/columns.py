@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
 from jaxaft.design.backends import LARGEST_EXACT_FLOAT
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -39,7 +40,7 @@ def is_temporal(column: pd.Series) -> bool:
     return column.dtype.kind in "mM"
 
 
-def is_missing(column: pd.Series) -> NDArray[np.bool_]:
+def is_missing(column: pd.Series) -> Flags:
     """Missing cells, counting the blank text that spreadsheets leave."""
     if column.dtype == np.float64:
         return np.isnan(column.to_numpy())

@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from jaxaft.design import columns, gaps, messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
+from jaxaft.design import columns, gaps
 from jaxaft.design.expressions import Interpreter
 from jaxaft.design.formula import ParsedFormula
 from jaxaft.design.frame import Frame
-from jaxaft.design.gaps import Flags
 from jaxaft.design.response import unbounded_rows
 from jaxaft.design.source import Source
 from jaxaft.design.tables import Table
 from jaxaft.design.weighting import Weighting
+from jaxaft.errors import DataWarning
 
 
 def complete_rows(
@@ -59,7 +61,7 @@ def complete_rows(
             f"Dropped {dropped:,} of {counted.sum():,} rows with missing values in "
             f"{_by_column(missing, counted)}."
         )
-        messages.warn(notes[0], messages.DataWarning)
+        messages.warn(notes[0], DataWarning)
     if not counted.all():
         notes.append(f"Left out {messages.count((~counted).sum(), 'row')} of weight 0.")
     temporal = [name for name, column in source.columns.items() if columns.is_temporal(column)]

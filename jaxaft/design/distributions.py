@@ -9,22 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxaft import batching, core
-from jaxaft.core.distributions import SmoothAtZero, as_distribution
+from jaxaft import batching, core, messages
+from jaxaft.core.distributions import BY_NAME, SmoothAtZero, as_distribution
 from jaxaft.core.numerics import derivative
-from jaxaft.design import messages
 from jaxaft.design.specification import Specification
 
 # The first shows the lower tail. A fit starts with a row at exactly 0.
 _PROBES = np.array([-1e4, -2.7, -1.1, -0.3, 0, 0.4, 1.3, 2.6])
-BY_NAME: dict[str, core.Distribution] = {
-    "weibull": core.Weibull(),
-    "lognormal": core.LogNormal(),
-    "loglogistic": core.LogLogistic(),
-    "exponential": core.Exponential(),
-    "gamma": core.Gamma(),
-    "gengamma": core.GeneralisedGamma(),
-}
+# The shapes are checked at their starts, and this far from them, where no term is likely to vanish.
+_SHAPE_STEP = 0.3
 
 
 def find_distribution(dist: Any) -> core.Distribution:
@@ -42,17 +35,21 @@ def find_distribution(dist: Any) -> core.Distribution:
     return _checked(distribution) if isinstance(distribution, core.Custom) else distribution
 
 
+def is_built_in(dist: core.Distribution) -> bool:
+    return type(dist) in map(type, BY_NAME.values())
+
+
 def identity(dist: core.Distribution) -> tuple[Any, ...]:
     """All that decides a distribution's likelihood."""
-    if dist in BY_NAME.values():
+    if is_built_in(dist):
         return (dist.name,)
 
-    def evaluate(z: jax.Array, scale: jax.Array, shape: jax.Array) -> Any:
-        law = dist.law(scale, shape)
+    def evaluate(z: jax.Array, scale: jax.Array, shapes: jax.Array) -> Any:
+        law = dist.law(scale, tuple(shapes))
         return law.log_pdf(z), law.log_sf(z)
 
-    traits = dist.name, dist.fixed_scale, dist.shape_limit, dist.concave
-    return *traits, batching.fingerprint(evaluate, _PROBES, 1.0, 1.0)
+    traits = dist.name, dist.fixed_scale, repr(dist.parameters), dist.concave
+    return *traits, batching.fingerprint(evaluate, _PROBES, 1.0, np.array(dist.starts[0], float))
 
 
 def check_scale(dist: core.Distribution, spec: Specification) -> None:
@@ -67,42 +64,66 @@ def check_scale(dist: core.Distribution, spec: Specification) -> None:
 
 def _checked(dist: core.Custom) -> core.Custom:
     try:
-        return _check_custom(replace(dist, _fingerprint=identity(dist)[-1]))
-    except jax.errors.JAXTypeError as error:
+        dist = replace(dist, fingerprint=identity(dist)[-1])
+        ranges = [own.bounds or (-np.inf, np.inf) for own in dist.parameters]
+        moved = tuple(
+            min(a + _SHAPE_STEP, (a + high) / 2)
+            for a, (_, high) in zip(dist.starts[0], ranges, strict=True)
+        )
+        for shapes in dict.fromkeys([*dist.starts, moved]):
+            dist = _check_custom(dist, shapes)
+        return dist
+    except (TypeError, NotImplementedError, ValueError) as error:
+        if isinstance(error, _Inconsistent):
+            raise
+        arguments = ", ".join(["z", *(own.name for own in dist.parameters)])
         raise ValueError(
-            f"The functions of {dist.name!r} cannot be differentiated. Write them with jax.numpy, "
-            "and with jnp.where in place of `if`."
+            f"The functions of {dist.name!r} cannot be differentiated twice in ({arguments}). "
+            "Write them with jax.numpy, and with jnp.where in place of `if`. The cause: "
+            f"{str(error).splitlines()[0]}"
         ) from error
 
 
-@lru_cache(maxsize=32)
-def _check_custom(dist: core.Custom) -> core.Custom:
+class _Inconsistent(ValueError):
+    """The functions run, but are not those of one smooth law."""
+
+
+@lru_cache(maxsize=64)
+def _check_custom(dist: core.Custom, shapes: tuple[float, ...]) -> core.Custom:
     """A density that is not the survival function's would give a wrong fit without a sign."""
     with batching.own_settings():
-        evaluate = batching.one_off(_densities, 0, is_small=True)
-        survival, density, implied, bends = jax.device_get(evaluate(dist, _PROBES))
+        evaluate = batching.one_off(_densities, work=len(_PROBES))
+        survival, density, implied, bends = jax.device_get(
+            evaluate(dist, _PROBES, np.array(shapes, float))
+        )
+    where = "".join(f", {own.name} = {a:g}" for own, a in zip(dist.parameters, shapes, strict=True))
     wrong = ~np.isclose(density, implied, rtol=1e-5, atol=1e-12)
     wrong[0] = abs(survival[0] - 1) > 0.01
     is_rough, at_zero = ~np.isfinite(bends) & (_PROBES[0] < _PROBES), _PROBES == 0
     if (wrong | is_rough)[at_zero].any() and type(dist) is core.Custom:
-        return _check_custom(SmoothAtZero(**vars(dist)))
+        return _check_custom(SmoothAtZero(**vars(dist)), shapes)
     if wrong.any():
-        raise ValueError(
+        raise _Inconsistent(
             f"The log density and log survival function of {dist.name!r} do not describe one "
-            f"distribution on the whole line, as at z = {_PROBES[wrong][0]:g}. "
+            f"distribution on the whole line, as at z = {_PROBES[wrong][0]:g}{where}. "
             "Both are of the error W in log T = x'beta + sigma W, with every constant included."
         )
     if is_rough.any():
-        raise ValueError(
+        raise _Inconsistent(
             f"The functions of {dist.name!r} have no finite second derivative at z = "
-            f"{_PROBES[is_rough][0]:g}, which the fit needs. Write them in a form that is smooth "
-            "there, as with z**2 for abs(z)**2."
+            f"{_PROBES[is_rough][0]:g}{where}, which the fit needs. Write them in a form that is "
+            "smooth there, as with z**2 for abs(z)**2."
         )
     return dist
 
 
-def _densities(dist: core.Custom, z: jax.Array) -> tuple[jax.Array, ...]:
+def _densities(dist: core.Custom, z: jax.Array, shapes: jax.Array) -> tuple[jax.Array, ...]:
     """The tail, the density, the density that the tail implies, and the sum of their curvatures."""
-    survival, slope = jnp.exp(dist.log_sf(z)), derivative(dist.log_sf)
-    bends = derivative(slope)(z) + derivative(derivative(dist.log_pdf))(z)
-    return survival, jnp.exp(dist.log_pdf(z)), -survival * slope(z), bends
+
+    def both(shift: jax.Array) -> jax.Array:
+        law = dist.law(None, tuple(shapes + shift))
+        return law.log_sf(z + shift) + law.log_pdf(z + shift)
+
+    law = dist.law(None, tuple(shapes))
+    survival, bends = jnp.exp(law.log_sf(z)), derivative(derivative(both))(jnp.zeros(()))
+    return survival, jnp.exp(law.log_pdf(z)), -survival * derivative(law.log_sf)(z), bends

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
 from jaxaft.design.expressions import evaluate_rows
 from jaxaft.design.frame import Frame
 from jaxaft.design.language import parsing, syntax
@@ -18,7 +18,7 @@ _EVENT_WORDS = {"dead", "died", "death", "deceased", "event", "failed", "failure
 _MOST_CODES = 10
 
 
-def read_flags(call: SurvCall, frame: Frame) -> NDArray[np.bool_]:
+def read_flags(call: SurvCall, frame: Frame) -> Flags:
     if "event" not in call.roles:
         return np.ones(frame.rows, bool)
     values = evaluate_rows(call.roles["event"], frame)

@@ -12,12 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import gaps, messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
+from jaxaft.design import gaps
 from jaxaft.design.columns import as_series
 from jaxaft.design.frame import Frame
 from jaxaft.design.language import bases, factors, operators, parsing, syntax, values, vocabulary
 from jaxaft.design.language.syntax import Binary, Call, Literal, Member, Name, Node, Unary, Vector
 from jaxaft.design.limits import MAX_BASIS
+from jaxaft.errors import DataWarning
 
 _FAULTS = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
@@ -34,7 +37,7 @@ class Interpreter:
             return as_series(self._frame.columns[expression])
         return self._explained(self._value, expression)
 
-    def lacking(self, expressions: Iterable[str]) -> NDArray[np.bool_]:
+    def lacking(self, expressions: Iterable[str]) -> Flags:
         """The rows in which a missing cell leaves some expression without a value."""
         rows = np.zeros(self._frame.rows, bool)
         for expression in expressions:
@@ -120,7 +123,7 @@ class Interpreter:
         named["state"] = self._memory.setdefault(key, {})
         result = function(**named, **({"width": self._width} if "width" in takes else {}))
         if isinstance(result, bases.Basis) and result.warning and not self._frame.is_fitted:
-            messages.warn(f"{self._frame.names.decode(key)} {result.warning}", messages.DataWarning)
+            messages.warn(f"{self._frame.names.decode(key)} {result.warning}", DataWarning)
         return result
 
     def _extreme_of_present(self, call: Call) -> Any:

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags
 from jaxaft.design.formula import ParsedFormula, parse, spell
 from jaxaft.design.options import Options
 from jaxaft.design.specification import Specification
-from jaxaft.design.tables import Data, Table
+from jaxaft.design.tables import Table, Tabular
 from jaxaft.design.wilkinson import CONSTANT
 
 
 class FormulaList:
-    def __init__(self, formulas: Sequence[str], data: Data, options: Options) -> None:
+    def __init__(self, formulas: Sequence[str], data: Tabular, options: Options) -> None:
         if len(formulas) < 2 or not all(isinstance(formula, str) for formula in formulas):
             raise ValueError("A list of candidates needs two or more formulas, each as text.")
         names = tuple(Table(data).names)
@@ -35,7 +35,7 @@ class FormulaList:
         terms = {frozenset(term): term for parsed in self._parsed for term in parsed.terms}
         return spell(first.response.text, tuple(terms.values()), first.markers, first.names)
 
-    def subsets(self, spec: Specification) -> NDArray[np.bool_]:
+    def subsets(self, spec: Specification) -> Flags:
         """A row of flags for each different model."""
         rows = []
         for text, parsed in zip(self._formulas, self._parsed, strict=True):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
 from jaxaft.design.columns import as_series
 from jaxaft.design.names import Names
 
@@ -25,7 +25,7 @@ class Frame:
     its knots or means may come from. It gives None if these rows are those."""
     is_fitted: bool = False
     """Whether these are the model's own rows, and not new ones."""
-    gaps: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    gaps: dict[str, Flags] = field(default_factory=dict)
     """The missing cells of any column that has some. See `jaxaft.design.gaps`."""
 
     @property
@@ -56,5 +56,5 @@ class Frame:
     def show(self, text: str) -> str:
         return repr(self.names.decode(text))
 
-    def where(self, rows: NDArray[np.bool_]) -> str:
+    def where(self, rows: Flags) -> str:
         return messages.rows(self.labels[rows])

@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags
 from jaxaft.design import columns
 from jaxaft.design.language import operators, parsing, syntax, vocabulary
 from jaxaft.design.language.syntax import Binary, Call, Name, Node
 from jaxaft.design.names import Names
 
-Flags = NDArray[np.bool_]
 PARALLEL = "pmin", "pmax"
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxaft.design import messages
+from jaxaft import messages
 from jaxaft.design.language import parsing, syntax, vocabulary
 from jaxaft.design.language.syntax import Call, Member, Name, Node
 

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.core.sampling import PowerSampling
-from jaxaft.design import columns, messages
+from jaxaft import messages
+from jaxaft.arrays import Floats, Integers
+from jaxaft.core.likelihood.sampling import PowerSampling
+from jaxaft.design import columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,22 @@ class Options:
         return tuple(name for name in given if isinstance(name, str) and name in names)
 
 
-def read_weights(name: str, column: pd.Series, labels: pd.Index) -> NDArray[np.float64]:
+def check_numbers(whole: dict[str, tuple[Any, int]], positive: dict[str, Any]) -> None:
+    """By option: a whole number and its least value, or a positive number or None."""
+    for name, (value, least) in whole.items():
+        if not (isinstance(value, Integral) and least <= int(value) < 2**63):
+            raise ValueError(f"{name}= takes a whole number from {least} up, not {value!r}.")
+    for name, value in positive.items():
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise ValueError(f"{name}= takes a positive, finite number, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"Unknown {name} {value!r}. The choices are {messages.listing(choices)}.")
+
+
+def read_weights(name: str, column: pd.Series, labels: pd.Index) -> Floats:
     """NaN where a weight is missing."""
     values = columns.plain_bound(name, column, labels)
     if values.dtype.kind not in "biuf" and not set(pd.Series(values).dropna()) <= {0, 1}:
@@ -89,7 +105,7 @@ def read_weights(name: str, column: pd.Series, labels: pd.Index) -> NDArray[np.f
     return weights
 
 
-def read_clusters(name: str, column: pd.Series, labels: pd.Index) -> NDArray[np.intp]:
+def read_clusters(name: str, column: pd.Series, labels: pd.Index) -> Integers:
     codes, clusters = pd.factorize(read_identifiers(name, column, labels))
     if len(clusters) < 2:
         raise ValueError(f"{name!r} has one value, but robust errors need many clusters.")

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.design import columns, events, messages
+from jaxaft import messages
+from jaxaft.arrays import Flags, Floats
+from jaxaft.design import columns, events
 from jaxaft.design.expressions import evaluate_rows
 from jaxaft.design.frame import Frame
 from jaxaft.design.surv import SurvCall, is_logarithm
-from jaxaft.design.times import Floats, Times
+from jaxaft.design.times import Times
+from jaxaft.errors import NotPositiveError
 
-_Faults = dict[str, tuple[NDArray[np.bool_], str]]
+_Faults = dict[str, tuple[Flags, str]]
 _CORRECT = "Correct those times from their source."
 _NOT_FINITE = "That comes of an overflow, a division by 0 or a logarithm. Correct the computation."
 _AT_ZERO = (
@@ -24,7 +26,7 @@ _LOGGED = "The model takes the logarithm itself, so write the time as it is."
 _RIGHT, _EXACT, _LEFT, _INTERVAL = range(4)
 
 
-def unbounded_rows(call: SurvCall, frame: Frame) -> NDArray[np.bool_]:
+def unbounded_rows(call: SurvCall, frame: Frame) -> Flags:
     """The intervals that have neither end, and so say nothing."""
     lower, upper = _read_bounds(call, frame)
     return (lower == 0) & (upper == np.inf)
@@ -41,15 +43,18 @@ def read_times(call: SurvCall, frame: Frame) -> Times:
             times = Times(time * times.exact, times.exact, time)
     if "entry" in call.roles:
         times = _with_entry(times, call, frame)
+    # Right censoring alone has a faster likelihood.
+    return times._replace(upper=None) if (times.has_event == times.exact).all() else times
+
+
+def check_informative(times: Times, call: SurvCall, frame: Frame) -> None:
     if not times.has_event.any():
         raise ValueError(events.describe_absence(call, frame))
-    if not times.lower.any():
+    if not (times.lower.any() or times.exact.any()):
         raise ValueError(
             f"Every one of the {frame.rows:,} rows is left-censored, so nothing can be estimated. "
             f"Check the order of the arguments in {frame.names.decode(call.text)}."
         )
-    # Right censoring alone has a faster likelihood.
-    return times._replace(upper=None) if (times.has_event == times.exact).all() else times
 
 
 def read_numbers(call: SurvCall, frame: Frame) -> Times:
@@ -191,7 +196,7 @@ def _durations(expression: str, frame: Frame) -> Floats:
 def _refuse(expression: str, frame: Frame, rule: str, faults: _Faults) -> None:
     for fault, (rows, remedy) in faults.items():
         if rows.any():
-            raise ValueError(
+            raise (NotPositiveError if rule.startswith("positive") else ValueError)(
                 f"{frame.show(expression)} is {fault} in {frame.where(rows)}, but must be {rule}. "
                 f"{_LOGGED if 'positive' in rule and is_logarithm(expression) else remedy}"
             )

@@ -9,17 +9,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft import batching, core
-from jaxaft.core.sampling import Sampling, WeightTable
-from jaxaft.design import messages
+from jaxaft import batching, core, messages
+from jaxaft.arrays import Flags, Floats
+from jaxaft.core.likelihood import Data
+from jaxaft.core.likelihood.sampling import Sampling, WeightTable
+from jaxaft.design.frame import Frame
 from jaxaft.design.options import Options, read_weights
-from jaxaft.design.sample import Arrays, Design, Weighted
-from jaxaft.design.specification import Covariates, Specification
+from jaxaft.design.rows import Design
+from jaxaft.design.specification import Specification
 from jaxaft.design.tables import Table
 from jaxaft.design.times import Times
 from jaxaft.design.weight_table import Columns, tabulate
+from jaxaft.errors import DataWarning
 
-_Rows = tuple[Table, NDArray[np.bool_]]
+_Rows = tuple[Table, Flags]
 _KEYS: dict[type, str] = {
     core.SizeBiased: "size_biased",
     core.LengthBiased: "length_biased",
@@ -30,7 +33,7 @@ PREVALENT_COHORT = (
 )
 
 
-def scheme_of(spec: Specification) -> Sampling | None:
+def sampling_of(spec: Specification) -> Sampling | None:
     """None for a weight function, whose table goes with the rows."""
     if spec.sampling == "size_biased":
         return core.SizeBiased(spec.order)  # type: ignore[arg-type]
@@ -39,13 +42,13 @@ def scheme_of(spec: Specification) -> Sampling | None:
 
 def with_sampling(design: Design, table: Table, options: Options) -> Design:
     sampling, spec = options.sampling, design.spec
-    _check_response(design, sampling)
+    check_response(design.times, design.frame, sampling)
     spec = replace(
         spec,
         sampling=_KEYS.get(type(sampling), "function"),
         order=sampling.order if isinstance(sampling, Sampling) else None,
     )
-    sources, parts, counts = [(table, design.complete)], [design.arrays], None
+    sources, parts, counts = [(table, design.complete)], [design.data], None
     if options.population is not None:
         source, covariates, counts, notes = _read_population(spec, options)
         spec = replace(spec, population=int(counts.sum()), notes=(*spec.notes, *notes))
@@ -55,27 +58,28 @@ def with_sampling(design: Design, table: Table, options: Options) -> Design:
         # A table is centred on its row's time, so a reference row is given a likely one.
         time = np.exp(np.clip(covariates.x @ coef + covariates.offset_or_zero, -300, 300))
         upper = None if design.times.upper is None else time
-        parts.append(Arrays(covariates, Times(time, np.ones(len(time), bool), upper)))
+        parts.append(
+            covariates._replace(y=Times(time, np.ones(len(time), bool), upper), weights=counts)
+        )
         sources.append(source)
 
-    schemes = [sampling] * len(parts)
+    samplings = [sampling] * len(parts)
     if not isinstance(sampling, Sampling):
-        schemes = _tabulate(sampling, sources, [part.times.lower for part in parts], spread)
-        if (never := np.isneginf(schemes[0].at_time)).any():
+        samplings = _tabulate(sampling, sources, [part.y.lower for part in parts], spread)
+        if (never := np.isneginf(samplings[0].at_time)).any():
             raise ValueError(
                 f"The sampling weight w(t, x) is 0 in {design.frame.where(never)}, which could "
                 "then never have been drawn. Check the function and its unit of time."
             )
     own, *reference = (
-        part._replace(times=part.times._replace(sampling=scheme))
-        for part, scheme in zip(parts, schemes, strict=True)
+        part._replace(y=part.y._replace(sampling=own))
+        for part, own in zip(parts, samplings, strict=True)
     )
-    population = None if counts is None else Weighted(reference[0], counts)
-    return replace(design, spec=spec, arrays=own, reference=population)
+    return replace(design, spec=spec, data=own, reference=reference[0] if reference else None)
 
 
-def _check_response(design: Design, sampling: Any) -> None:
-    times, where = design.times, design.frame.where
+def check_response(times: Times, frame: Frame, sampling: Any) -> None:
+    where = frame.where
     if isinstance(sampling, core.LengthBiased):
         if (left := times.lower == 0).any():
             raise ValueError(
@@ -98,7 +102,7 @@ def _check_response(design: Design, sampling: Any) -> None:
 
 def _read_population(
     spec: Specification, options: Options
-) -> tuple[_Rows, Covariates, NDArray[np.float64], list[str]]:
+) -> tuple[_Rows, Data, Floats, list[str]]:
     try:
         table = Table(options.population)
         covariates, complete = spec.read(table)
@@ -122,11 +126,11 @@ def _read_population(
         notes.append(
             f"Dropped {dropped:,} of {len(used):,} rows of population= with missing values."
         )
-        messages.warn(notes[0], messages.DataWarning)
-    return (table, used), jax.tree.map(lambda a: a[used[complete]], covariates), counts[used], notes
+        messages.warn(notes[0], DataWarning)
+    return (table, used), covariates.take(used[complete]), counts[used], notes
 
 
-def _least_squares(design: Design) -> tuple[NDArray[np.float64], float]:
+def _least_squares(design: Design) -> tuple[Floats, float]:
     """Rough coefficients for log t, and the spread about them."""
     log_time = design.log_times
     size = np.maximum(np.abs(design.x).max(axis=0), 1e-300)

@@ -7,9 +7,9 @@ from typing import Self
 
 import pandas as pd
 
+from jaxaft.arrays import Flags
 from jaxaft.design import columns, gaps
 from jaxaft.design.frame import Frame
-from jaxaft.design.gaps import Flags
 from jaxaft.design.names import Names
 from jaxaft.design.tables import Table
 

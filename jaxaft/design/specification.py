@@ -2,29 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.design import columns, gaps, messages
+from jaxaft import messages
+from jaxaft.arrays import Flags
+from jaxaft.core.likelihood import Data
+from jaxaft.design import columns, gaps
 from jaxaft.design.formula import markers, parse_terms, spell
 from jaxaft.design.frame import Frame
 from jaxaft.design.names import Names
 from jaxaft.design.source import Source
 from jaxaft.design.tables import Table
-from jaxaft.design.terms import INTERCEPT, Coding, Matrix, Term
-
-
-class Covariates(NamedTuple):
-    x: Matrix
-    offset: NDArray[np.float64] | None = None
-    x_scale: Matrix | None = None
-
-    @property
-    def offset_or_zero(self) -> Any:
-        return 0 if self.offset is None else self.offset
+from jaxaft.design.terms import INTERCEPT, Coding, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +97,7 @@ class Specification:
         size = messages.count(self.rows, "row")
         if self.weight_kind == "frequency":
             size = f"{messages.count(self.n, 'subject')} in {size}"
-        size += " with sampling weights" * (self.weight_kind == "sampling")
+        size += messages.when(self.weight_kind == "sampling", " with sampling weights")
         size += f" in {messages.count(self.clusters, 'cluster')}" if self.clusters else ""
         inexact = [
             f"{self.counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if self.counts[k]
@@ -115,7 +107,7 @@ class Specification:
         size += f", {messages.count(self.events, 'event')}"
         size += f" ({messages.join(inexact)})" if inexact else ""
         delayed = 0 if self.sampling else self.counts["delayed"]
-        return size + f", {delayed:,.12g} with delayed entry" * bool(delayed)
+        return size + messages.when(delayed, f", {delayed:,.12g} with delayed entry")
 
     @property
     def sampling_lines(self) -> list[str]:
@@ -152,7 +144,7 @@ class Specification:
                 f"{text!r} is not a term of the formula. {messages.suggestion(text, known)}"
             ) from None
 
-    def read(self, table: Table) -> tuple[Covariates | None, NDArray[np.bool_]]:
+    def read(self, table: Table) -> tuple[Data | None, Flags]:
         """New data's complete rows, coded as the fitted data were; and which rows those are."""
         codings = [coding for coding in (self.location, self.offset, self.scale) if coding]
         expressions = [factor for coding in codings for factor in coding.factors]
@@ -163,19 +155,24 @@ class Specification:
             complete &= ~source.missing[name]
         if not complete.any():
             return None, complete
-        frame = source.read(complete)
-        for name in self.ordered.keys() & frame.columns.keys():
-            frame.columns[name] = columns.with_levels(
-                frame.show(name), frame.columns[name], self.ordered[name], frame.labels
-            ).as_ordered()
+        frame = self.with_order(source.read(complete))
         if frame.gaps:
             known = ~np.any([coding.lacking(frame) for coding in codings], axis=0)
             complete[complete], frame = known, frame.take(known)
         return self.covariates(frame) if complete.any() else None, complete
 
-    def covariates(self, frame: Frame) -> Covariates:
-        return Covariates(
+    def with_order(self, frame: Frame) -> Frame:
+        """New rows, whose ordered columns get the fitted levels."""
+        for name in self.ordered.keys() & frame.columns.keys():
+            frame.columns[name] = columns.with_levels(
+                frame.show(name), frame.columns[name], self.ordered[name], frame.labels
+            ).as_ordered()
+        return frame
+
+    def covariates(self, frame: Frame) -> Data:
+        return Data.of(
             self.location.apply(frame),
+            None,
             self.offset.apply(frame).sum(axis=1) if self.offset else None,
             self.scale.apply(frame) if self.scale else None,
         )

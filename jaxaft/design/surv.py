@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jaxaft.design.language import parsing, syntax
 from jaxaft.design.language.syntax import Binary, Call, Literal, Name, Node, Vector
 from jaxaft.design.names import Names
-from jaxaft.design.tables import Data, Table
+from jaxaft.design.tables import Table, Tabular
 from jaxaft.design.wilkinson import check_uses_column
 
 _FORMS = (
@@ -133,7 +133,7 @@ class Surv:
             raise ValueError(f"Surv cannot take {len(arrays)} arrays with type={type!r}. {_FORMS}")
         self._arrays, self._type = dict(zip(roles, arrays, strict=True)), type
 
-    def with_data(self, data: Data) -> tuple[str, pd.DataFrame]:
+    def with_data(self, data: Tabular) -> tuple[str, pd.DataFrame]:
         """The formula and frame that mean the same."""
         table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
         columns: dict[str, Any] = {name: table.column(name).array for name in table.names}
@@ -144,5 +144,5 @@ class Surv:
                     "response. Drop or rename it."
                 )
             columns[role] = table.beside(values, role)[1].array
-        arguments = [*self._arrays, *[f"type={self._type!r}"] * (self._type != "right")]
+        arguments = [*self._arrays] + ([] if self._type == "right" else [f"type={self._type!r}"])
         return f"Surv({', '.join(arguments)}) ~ .", pd.DataFrame(columns, table.labels, copy=False)

@@ -7,17 +7,17 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from jaxaft.design import messages
+from jaxaft import messages
 from jaxaft.design.backends import as_column
 
-Data = Any
+Tabular = Any
 """A pandas, polars or Arrow table, a dict of columns, or a matrix of columns x0, x1 and so on."""
 
 
 class Table:
     """Hands out columns as pandas Series, converting only those that are asked for."""
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Tabular) -> None:
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         elif isinstance(data, Mapping):

@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags, Floats
 from jaxaft.design import columns, interactions, limits, variables
 from jaxaft.design.expressions import Interpreter
 from jaxaft.design.frame import Frame
@@ -20,7 +20,7 @@ INTERCEPT = "Intercept"
 _READS_TEXT_ON_PURPOSE = re.compile(
     r"""\b(C|astype|strata|factor|ordered|relevel|interaction|numeric|integer|Date)\(|['"]"""
 )
-Matrix = NDArray[np.float64]
+Matrix = Floats
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Coding:
             raise ValueError("The new data give other columns than those that were fitted.")
         return _assemble(self.formula, plan, found, sum(widths), frame)[0]
 
-    def lacking(self, frame: Frame) -> NDArray[np.bool_]:
+    def lacking(self, frame: Frame) -> Flags:
         """The rows in which a missing cell leaves some term without a value."""
         return self._interpreter(frame).lacking(self.factors)
 

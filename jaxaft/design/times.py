@@ -1,26 +1,24 @@
 """What is known of each row's time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxaft import core
-from jaxaft.core.sampling import Sampling
-
-Floats = NDArray[np.float64]
+from jaxaft.arrays import Flags, Floats
+from jaxaft.core.likelihood.sampling import Sampling
 
 
 class Times(NamedTuple):
     """Each time is `lower` if it is `exact`, and otherwise lies in (lower, upper]."""
 
     lower: Floats
-    exact: NDArray[np.bool_]
+    exact: Flags
     upper: Floats | None = None
     """None if all censoring is on the right."""
     entry: Floats | None = None
     sampling: Sampling | None = None
-    reference: NDArray[np.bool_] | None = None
+    reference: Flags | None = None
     """The rows that only show the population's covariates."""
 
     @property
@@ -28,17 +26,17 @@ class Times(NamedTuple):
         return np.where(self.exact, self.lower, np.inf) if self.upper is None else self.upper
 
     @property
-    def has_event(self) -> NDArray[np.bool_]:
+    def has_event(self) -> Flags:
         """Whether the event is known to have happened."""
         return self.exact if self.upper is None else self.upper < np.inf
 
     @property
-    def has_density(self) -> NDArray[np.bool_]:
+    def has_density(self) -> Flags:
         """Whether the row's term is the density of W."""
         return self.exact & (self.sampling is None or self.sampling.sees_events)
 
     @property
-    def is_capped(self) -> NDArray[np.bool_]:
+    def bounds_location_above(self) -> Flags:
         """Whether a row tells against a very long fitted time. Under sampling, every row does."""
         return self.has_event | (self.sampling is not None)
 
@@ -48,11 +46,17 @@ class Times(NamedTuple):
         return self.sampling.nodes if self.sampling else 1
 
     @property
-    def anchor(self) -> Floats:
+    def finite_bound(self) -> Floats:
         """The lower bound; on a left-censored row, the upper."""
         return (
             self.lower if self.upper is None else np.where(self.lower > 0, self.lower, self.upper)
         )
+
+    def is_informative(self, weights: Floats) -> Any:
+        """`Response.is_informative`, for the weights of one replicate or of several."""
+        counts = weights[..., : len(self.lower)] > 0
+        above = counts[..., self.bounds_location_above].any(axis=-1)
+        return above if self.upper is None else above & counts[..., self.lower > 0].any(axis=-1)
 
     def response(self) -> core.Response:
         """Call it under jit: outside, JAX would compile each operation for each length."""

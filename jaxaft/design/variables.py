@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import columns, messages
+from jaxaft import messages
+from jaxaft.arrays import Floats
+from jaxaft.design import columns
 from jaxaft.design.frame import Frame
 from jaxaft.design.language import factors
 from jaxaft.design.language.bases import Basis
@@ -33,7 +35,7 @@ class Numbers(NamedTuple):
 class Columns(NamedTuple):
     """A spline or polynomial."""
 
-    matrix: NDArray[np.float64]
+    matrix: Floats
     spans_intercept: bool
 
     def width(self, has_contrasts: bool) -> int:

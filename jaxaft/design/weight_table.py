@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxaft import messages
+from jaxaft.arrays import Floats
+from jaxaft.core.likelihood.sampling import OVERFLOW, PANEL_ENDS, PANEL_NODES, WeightTable
 from jaxaft.core.quadrature import gauss_legendre
-from jaxaft.core.sampling import OVERFLOW, PANEL_NODES, REACHES, WeightTable
-from jaxaft.design import messages
-from jaxaft.design.times import Floats
 
 MAX_ROWS = 200_000
-_REACHES = np.array(REACHES)
+_PANEL_ENDS = np.array(PANEL_ENDS)
 _FARTHEST = 100.0
 _MAX_BREAKS = 16
 _ROUGH, _TOO_ROUGH = 1e-7, 1e-4
@@ -86,8 +86,10 @@ class _Block:
         return np.minimum(np.abs(logs @ _DIFFERENCE), np.abs(np.exp(logs) @ _DIFFERENCE))
 
     def edges(self) -> Floats:
-        reaches = np.minimum(_REACHES * self.unit, _FARTHEST * (_REACHES / _REACHES[-1]) ** 0.5)
-        edges = np.tile(np.r_[-reaches[::-1], 0, reaches], (len(self.time), 1))
+        ends = np.minimum(
+            _PANEL_ENDS * self.unit, _FARTHEST * (_PANEL_ENDS / _PANEL_ENDS[-1]) ** 0.5
+        )
+        edges = np.tile(np.r_[-ends[::-1], 0, ends], (len(self.time), 1))
         for breaks in range(_MAX_BREAKS + 1):
             distance = np.minimum(np.abs(edges[:, :-1]), np.abs(edges[:, 1:])) / self.unit
             share = np.minimum(np.diff(edges) / self.unit, 1) * np.exp(-distance / 2)

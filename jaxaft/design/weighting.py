@@ -3,8 +3,8 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.design.options import Options
 
 # Knots and means are learnt from the repeated rows, thinned to this many to bound the memory.
@@ -12,12 +12,12 @@ _MAX_REPEATED_ROWS = 2**20
 
 
 class Weighting(NamedTuple):
-    given: NDArray[np.float64]
+    given: Floats
     """For all of the caller's rows; NaN where one is missing."""
     kind: str | None
 
     @classmethod
-    def of(cls, given: NDArray[np.float64], options: Options) -> Self:
+    def of(cls, given: Floats, options: Options) -> Self:
         """Unless the caller says, only whole numbers are counts, and not with robust errors.
 
         Whoever asks for robust errors with weights means sampling weights, as in survreg.
@@ -25,7 +25,7 @@ class Weighting(NamedTuple):
         are_counts = not (options.robust or (given % 1 > 0).any())
         return cls(given, options.weight_kind or ("frequency" if are_counts else "sampling"))
 
-    def of_rows(self, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
+    def of_rows(self, rows: Flags) -> Floats:
         weights = self.given[rows]
         if self.kind != "sampling":
             return weights
@@ -33,7 +33,7 @@ class Weighting(NamedTuple):
         weights /= weights.max()
         return weights / weights.mean()
 
-    def repeats(self, rows: NDArray[np.bool_]) -> NDArray[np.intp] | None:
+    def repeats(self, rows: Flags) -> Integers | None:
         """How many times each of these rows counts towards a spline's knots or a mean."""
         if self.kind != "frequency":
             return None
@@ -51,7 +51,7 @@ class Weighting(NamedTuple):
             )
         return needs_robust or bool(options.robust)
 
-    def notes(self, rows: NDArray[np.bool_]) -> list[str]:
+    def notes(self, rows: Flags) -> list[str]:
         if self.kind != "frequency" or not (self.given[rows] % 1).any():
             return []
         return [

@@ -23,7 +23,7 @@ def criterion(ax: Axes, scene: Scene) -> None:
     for model, _, loss, penalty in scene.models.itertuples(index=False):
         line = loss + penalty * ends
         ax.plot(ends, line, **_style(scene, model))
-        tops += [line.max()] * (model in scene.leaders)
+        tops += [line.max()] if model in scene.leaders else []
     lowest = scene.k_rank_curves[0, 0]
     ax.set_ylim(lowest - 0.03 * (max(tops) - lowest), max(tops))
     _against_lambda(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxaft.arrays import Floats
 from jaxaft.plots.keys import line_style, name_models
 
 Model = tuple[str, ...]
@@ -24,7 +25,7 @@ class Featured(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    lambdas: NDArray[np.float64]
+    lambdas: Floats
     """A fine grid from 0 to λmax."""
     loss_name: str
     penalty_name: str
@@ -32,13 +33,13 @@ class Scene:
     """terms, size, loss and penalty of the k best at each λ and the best of each size."""
     ranks: NDArray[np.integer]
     """A row per λ and a column per model; true up to the number of k-rank curves."""
-    k_rank_curves: NDArray[np.float64]
+    k_rank_curves: Floats
     envelope: pd.DataFrame
     choices: dict[str, Model]
     """By rule, the curve's own first."""
     criteria: dict[str, float]
     """The λ of AIC and of BIC."""
-    probabilities: dict[Model, NDArray[np.float64]]
+    probabilities: dict[Model, Floats]
     """π*(λ; α) of the most probable models."""
     probabilities_title: str
     inclusion: pd.DataFrame | None

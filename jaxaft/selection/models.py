@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxaft import batching, core
-
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.intp]
-Floats = NDArray[np.float64]
+from jaxaft.arrays import Flags, Floats, Integers
+from jaxaft.storage import Schema
 
 # Far above the tie tolerance, so that no rounding in a bound can lose a tied model.
 PRUNING_MARGIN = 1e-3
@@ -32,11 +30,6 @@ class Models(NamedTuple):
     size: Any
     loss: Floats
     penalty: Floats
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        # In format 1 the penalty was always the size.
-        return cls(**{"penalty": record["size"].astype(float)} | record)
 
     def take(self, rows: NDArray) -> Self:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
@@ -65,3 +58,6 @@ class Models(NamedTuple):
         models = self.take(np.argsort(self.loss, kind="stable"))
         models = models.take(models.tie_order())
         return models.take(models.differs_from_previous())
+
+
+MODELS = Schema(Models, "replicate", "terms", "size", "loss", "penalty")

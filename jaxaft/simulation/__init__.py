@@ -3,5 +3,3 @@
 from jaxaft.simulation.analyses import Fitting, Selecting
 from jaxaft.simulation.entry import simulate
 from jaxaft.simulation.scenario import Sample, Scenario
-
-__all__ = ["Fitting", "Sample", "Scenario", "Selecting", "simulate"]

@@ -1,7 +1,7 @@
 """What can be done to each simulated data set. Each gives named numbers, and NaN for a failure."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,14 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxaft import core
-from jaxaft.core.estimate import deviance, widened
-from jaxaft.core.newton import MAX_ITERATIONS
-from jaxaft.core.problem import Rows, prepare
+from jaxaft import core, probability
+from jaxaft.core.likelihood import Data
+from jaxaft.core.solver import MAX_ITERATIONS, Effort, Problem, prepare, solve
+from jaxaft.core.status import is_maximum
 from jaxaft.design import find_distribution
-from jaxaft.regression.summary import normal_margin
-from jaxaft.selection.limits import check_numbers
-from jaxaft.selection.penalties import default_lambda_max
+from jaxaft.design.options import check_numbers
+from jaxaft.selection.planning.penalties import default_lambda_max
 from jaxaft.simulation.scenario import Sample, Source
 
 MAX_TERMS = 12
@@ -26,16 +25,21 @@ Results = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class _Model:
+class _Analysis:
     _: KW_ONLY
     dist: Any = _TRUE
     sampling: Any = _TRUE
+    _is_collinear: bool | None = field(default=None, repr=False)
 
-    def under(self, source: Source) -> Self:
+    def under(self, source: Source, is_collinear: bool) -> Self:
         """With the scenario's own distribution and sampling where none was chosen."""
         dist = source.dist if self.dist == _TRUE else find_distribution(self.dist)
         sampling = source.sampling if self.sampling == _TRUE else self.sampling
-        return replace(self, dist=dist, sampling=sampling)
+        return replace(self, dist=dist, sampling=sampling, _is_collinear=is_collinear)
+
+    def problem(self, data: Sample, *, is_batched: bool) -> Problem:
+        rows = Data.of(data.x, data.y.sampled(self.sampling))
+        return prepare(rows, self.dist, is_collinear=self._is_collinear, is_batched=is_batched)
 
     def lanes(self, columns: int) -> int:
         """How many fits run side by side."""
@@ -43,7 +47,7 @@ class _Model:
 
 
 @dataclass(frozen=True)
-class Fitting(_Model):
+class Fitting(_Analysis):
     """Fits the full model: each coefficient's error, standard error, coverage and rejection.
 
     Parameters
@@ -57,9 +61,9 @@ class Fitting(_Model):
     level: float = 0.95
 
     def __call__(self, data: Sample) -> Results:
-        fit = core.fit(data.x, data.y, dist=self.dist, sampling=self.sampling)
+        fit = solve(self.problem(data, is_batched=False), jnp.ones_like(data.time)).estimate()
         coef, se = fit.params.coef, jnp.sqrt(jnp.diag(fit.vcov))[: data.x.shape[1]]
-        error, margin = coef - data.truth.coef, normal_margin(self.level) * se
+        error, margin = coef - data.truth.coef, probability.margin(self.level) * se
         results = {
             "estimate": coef,
             "bias": error,
@@ -69,12 +73,12 @@ class Fitting(_Model):
             "rejection": jnp.abs(coef) > margin,
             "scale": jnp.exp(fit.params.log_scale),
         }
-        is_good = (fit.status <= core.Status.SHAPE_AT_LIMIT) & ~fit.aliased.any()
+        is_good = is_maximum(fit.status) & ~fit.aliased.any()
         return {name: jnp.where(is_good, value, jnp.nan) for name, value in results.items()}
 
 
 @dataclass(frozen=True)
-class Selecting(_Model):
+class Selecting(_Analysis):
     """Fits every subset of up to 12 terms: what the curve, AIC and BIC choose.
 
     The true model holds the terms whose coefficients are not 0.
@@ -104,20 +108,21 @@ class Selecting(_Model):
 
     def __call__(self, data: Sample) -> Results:
         rows, terms = data.x.shape[0], data.x.shape[1] - 1
-        problem = prepare(Rows(data.x, data.y.sampled(self.sampling)), self.dist)
+        problem = self.problem(data, is_batched=True)
         # In this order, ties go to the earlier terms.
         codes = 2**terms + jnp.arange(2**terms)[::-1, None]
         masks = (codes >> jnp.arange(terms, -1, -1)) & 1 == 1
-        sizes, reach = masks.sum(axis=1), self.lambda_max or default_lambda_max(rows)
+        sizes, lambda_max = masks.sum(axis=1), self.lambda_max or default_lambda_max(rows)
         is_true = (masks == (data.truth.coef != 0).at[0].set(True)).all(axis=1)
 
         def loss(weights: Array, mask: Array) -> Array:
-            start, free = problem.coordinates.start, problem.coordinates.free
-            used, budget = (
-                widened(mask, len(free)),
-                MAX_ITERATIONS * problem.y.is_informative(weights),
+            budget = MAX_ITERATIONS * problem.y.is_informative(weights)
+            return (
+                -2
+                * solve(
+                    problem, weights, mask=mask, max_iterations=budget, effort=Effort.LOGLIK
+                ).loglik
             )
-            return deviance(problem, self.dist, weights, free & used, start * used, budget)[0]
 
         def losses(weights: Array) -> Array:
             if len(masks) <= _MODELS_AT_ONCE:
@@ -127,7 +132,7 @@ class Selecting(_Model):
         values = losses(jnp.ones(rows))
         failed = jnp.isnan(values)
         criteria = core.curves(values, sizes, jnp.array([2, math.log(rows)]))
-        catheti = core.envelope(values, sizes, reach).cathetus
+        catheti = core.envelope(values, sizes, lambda_max).cathetus
         results: Results = {}
         for rule, scores in zip(("curve", "aic", "bic"), (-catheti, *criteria), strict=True):
             chosen = _lowest(scores, sizes)
@@ -138,8 +143,11 @@ class Selecting(_Model):
                 state: tuple[Array, Array], replicate: Array
             ) -> tuple[tuple[Array, Array], None]:
                 resampled = losses(core.bootstrap_weights(data.key, replicate, rows).astype(float))
-                lengths = core.envelope(resampled, sizes, reach).cathetus
-                return (state[0] + lengths / reach, state[1] + jnp.isfinite(resampled).any()), None
+                lengths = core.envelope(resampled, sizes, lambda_max).cathetus
+                return (
+                    state[0] + lengths / lambda_max,
+                    state[1] + jnp.isfinite(resampled).any(),
+                ), None
 
             (shares, usable), _ = lax.scan(
                 add, (0 * catheti, jnp.int32(0)), jnp.arange(self.bootstrap)

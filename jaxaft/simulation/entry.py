@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxaft import batching
+from jaxaft import batching, messages
 from jaxaft.core import programs
-from jaxaft.design import messages
-from jaxaft.regression import FitWarning
-from jaxaft.selection.limits import check_numbers
+from jaxaft.design.options import check_numbers
+from jaxaft.errors import FitWarning
 from jaxaft.simulation.analyses import Fitting, Selecting
 from jaxaft.simulation.scenario import Sample, Scenario, Settings, Source
 
@@ -41,7 +40,8 @@ class _Moments(NamedTuple):
         count, gap = self.used + other.used, other.mean - self.mean
         share = other.used / np.maximum(count, 1)
         squares = self.squares + other.squares + gap**2 * self.used * share
-        return type(self)(count, self.mean + gap * share, squares)
+        # Written so, an infinite mean stays infinite.
+        return type(self)(count, self.mean * (1 - share) + other.mean * share, squares)
 
 
 @dataclass(frozen=True)
@@ -143,6 +143,15 @@ def simulate(
             "out, and the column 'failed' counts them.",
             FitWarning,
         )
+    if len(
+        infinite := table["statistic"][~np.isfinite(table["mean"]) & (table["used"] > 0)].unique()
+    ):
+        messages.warn(
+            f"The mean of {messages.listing(infinite)} is not finite, since it is infinite in some "
+            "data sets, as a coefficient is when a level has no events. To leave those data sets "
+            "out and count them, make the value NaN there.",
+            FitWarning,
+        )
     return table
 
 
@@ -151,7 +160,7 @@ def _run(
 ) -> pd.DataFrame:
     source, columns, lanes = scenario.source, len(scenario.names), 1
     if isinstance(analysis, Fitting | Selecting):
-        analysis = analysis.under(source)
+        analysis = analysis.under(source, scenario.is_collinear)
         lanes = analysis.lanes(columns) * analysis.dist.nodes
     study, shared = _Study(source, analysis), jax.device_put((scenario.settings, seed))
     if not isinstance(analysis, Fitting | Selecting):

@@ -1,7 +1,7 @@
 """How simulated data are made."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
@@ -13,12 +13,14 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxaft import batching, core
+from jaxaft import batching, core, messages
+from jaxaft.core.likelihood.sampling import PowerSampling, Sampling
 from jaxaft.core.numerics import dot
-from jaxaft.core.sampling import PowerSampling, Sampling
-from jaxaft.design import INTERCEPT, Table, find_distribution, messages
+from jaxaft.design import INTERCEPT, Table, find_distribution
+from jaxaft.estimators.collinearity import is_collinear
 
-_PILOT_ROWS = 2**18
+# So many draws calibrate the censoring to 0.001, and so many show any columns that nearly agree.
+_PILOT_ROWS, _TESTED_ROWS = 2**18, 2**12
 
 
 class Sample(NamedTuple):
@@ -103,7 +105,7 @@ class Scenario:
     coef : list or dict
         β, the intercept first. A dict also names the terms.
     dist, scale, shape
-        The distribution as in `fit`, σ, and the generalised gamma's Q.
+        The distribution as in `fit`, σ, and any shapes in the order of `Fit.params`.
     covariates : function, frame or matrix, optional
         `f(key, n)` written in JAX, or numeric rows to draw with replacement; neither has an
         intercept. By default they are standard normal.
@@ -130,7 +132,7 @@ class Scenario:
     _: KW_ONLY
     dist: Any = "weibull"
     scale: float = 1.0
-    shape: float | None = None
+    shape: float | Sequence[float] | None = None
     covariates: Any = None
     correlation: float = 0.0
     sampling: Sampling | None = None
@@ -152,8 +154,8 @@ class Scenario:
                 "scale is positive, and 1 for the exponential",
             ),
             (
-                (self.shape is None) == (dist.shape_limit is None),
-                "shape is given for the generalised gamma and no other",
+                (0 if self.shape is None else np.size(self.shape)) == len(dist.parameters),
+                "shape is given for a distribution that has any, with a value for each",
             ),
             (
                 isinstance(self.sampling, PowerSampling | None),
@@ -207,7 +209,7 @@ class Scenario:
     @cached_property
     def settings(self) -> Settings:
         terms, source = self._values.size - 1, self.source
-        shape = None if self.shape is None else np.float64(self.shape)
+        shape = None if self.shape is None else np.asarray(self.shape, float)
         parts: tuple[Any, ...] = self._values, np.log(np.float64(self.scale)), shape
         truth = core.Params(*parts)
         mixing = np.linalg.cholesky(np.where(np.eye(terms), 1.0, self.correlation)).T
@@ -228,8 +230,26 @@ class Scenario:
                 f"The {source.dist.name} distribution at scale={self.scale:g} lacks the moment "
                 "that this sampling needs, so no such sample exists. It needs a smaller scale."
             )
-        reach = np.quantile(ratios, 1 - self.censoring) if self.censoring else np.inf
-        return settings._replace(pool=pool, censoring_scale=np.float64(reach))
+        follow_up = np.quantile(ratios, 1 - self.censoring) if self.censoring else np.inf
+        return settings._replace(pool=pool, censoring_scale=np.float64(follow_up))
+
+    @cached_property
+    def is_collinear(self) -> bool:
+        """Whether the population's covariates are nearly dependent."""
+        settings = self.settings
+        if settings.pool is not None:
+            return is_collinear(np.asarray(settings.pool))
+        if self.source.covariates is None:
+            return (
+                is_collinear(np.vstack([settings.mixing, -settings.mixing]))
+                if len(settings.mixing)
+                else False
+            )
+        with batching.own_settings():
+            draw = batching.one_off(Source.draw_x, 0, 3, work=1)
+            return is_collinear(
+                np.asarray(draw(self.source, settings, jax.random.key(0), _TESTED_ROWS))
+            )
 
     @cached_property
     def _values(self) -> np.ndarray:

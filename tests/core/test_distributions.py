@@ -7,9 +7,10 @@ from scipy import integrate, special, stats
 
 from jaxaft import core
 from jaxaft.core.distributions import as_distribution
-from jaxaft.core.kernel import expand
-from jaxaft.core.log_gamma import LogGamma
-from jaxaft.core.problem import Rows, prepare, to_params
+from jaxaft.core.distributions.log_gamma import LogGamma
+from jaxaft.core.likelihood import Data
+from jaxaft.core.solver import prepare
+from jaxaft.core.solver.kernel import expand
 from tests.samples import StudentT, arrays, frame, inspected, resamples
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -78,7 +79,7 @@ def test_every_kind_of_censoring_with_delayed_entry_is_scipys(name):
 @pytest.mark.parametrize("name", LAWS)
 def test_a_narrow_or_remote_interval_loses_no_digits(name):
     dist, _, shape = LAWS[name]
-    law = dist.law(jnp.asarray(0.8), None if shape is None else jnp.asarray(shape))
+    law = dist.law(jnp.asarray(0.8), () if shape is None else (jnp.asarray(shape),))
     log_pdf = jax.jit(law.log_pdf)
 
     @jax.jit
@@ -110,12 +111,12 @@ def test_a_narrow_or_remote_interval_loses_no_digits(name):
 def test_the_kernel_with_every_predictor_equals_finite_differences_of_the_loglik(dist):
     x, data, weights = arrays()[0], inspected(frame()), jnp.asarray(resamples(1, 60)[0], float)
     y = core.interval_censored(data["lower"].to_numpy(), data["upper"].to_numpy(), entry=0.01)
-    problem = prepare(Rows(x, y, x[:, 3], x[:, :2]), dist)
+    problem = prepare(Data.of(x, y, x[:, 3], x[:, :2]), dist)
     theta = np.array([0.3, 1.0, -0.5, 0.2, 2.0, 0.1, 0.3, 0.6])[: len(problem.coordinates.start)]
 
     @jax.jit
     def whole(theta):
-        params = to_params(problem.coordinates, dist, theta)
+        params = problem.coordinates.to_params(theta)
         return core.loglik(
             params, x, y, dist=dist, weights=weights, offset=x[:, 3], x_scale=x[:, :2]
         )
@@ -126,7 +127,7 @@ def test_the_kernel_with_every_predictor_equals_finite_differences_of_the_loglik
             for step in 1e-5 * np.eye(len(theta))
         ]
 
-    at = jax.jit(lambda theta: expand(problem, dist, weights, theta))
+    at = jax.jit(lambda theta: expand(problem, weights, theta))
     assert_allclose(at(theta).value, whole(theta), rtol=1e-12)
     assert_allclose(at(theta).gradient, differences(whole), rtol=1e-6)
     assert_allclose(

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from jaxaft import core
-from jaxaft.core.certificate import certify
-from jaxaft.core.kernel import expand
-from jaxaft.core.newton import Newton
-from jaxaft.core.problem import Rows, prepare, to_params
+from jaxaft.core.likelihood import Data
+from jaxaft.core.solver import Effort, prepare, solve
+from jaxaft.core.solver.certificate import certify
+from jaxaft.core.solver.kernel import expand
 from tests.samples import DISTRIBUTIONS, arrays, resamples
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -69,18 +69,13 @@ def test_logistic_derivatives_at_zero_and_in_the_tails():
 def test_the_kernel_equals_autodiff_of_the_whole_loglik(dist, pairs):
     x, time, event = arrays()
     y, weights = core.right_censored(time, event), jnp.asarray(resamples(1, 60)[0], float)
-    problem = prepare(Rows(x, y), dist)
-    problem = problem if pairs else problem._replace(pairs=None)
+    problem = prepare(Data.of(x, y), dist, is_batched=pairs)
     theta = jnp.array([0.3, 1.0, -0.5, 0.2, 2.0])
 
     def whole(theta):
-        return core.loglik(
-            to_params(problem.coordinates, dist, theta), x, y, dist=dist, weights=weights
-        )
+        return core.loglik(problem.coordinates.to_params(theta), x, y, dist=dist, weights=weights)
 
-    value, gradient, information, _ = jax.jit(expand, static_argnums=1)(
-        problem, dist, weights, theta
-    )
+    value, gradient, information, _ = jax.jit(expand)(problem, weights, theta)
     assert_allclose(value, jax.jit(whole)(theta), rtol=1e-12)
     assert_allclose(gradient, jax.jit(jax.grad(whole))(theta), rtol=1e-9)
     assert_allclose(-information, jax.jit(jax.hessian(whole))(theta), rtol=1e-9)
@@ -95,21 +90,19 @@ def test_a_certified_limit_is_never_below_the_maximum(dist, dtype):
     @jax.jit
     def both(problem, weights, nudges):
         def one(weights, nudge):
-            best = Newton.of(problem, dist, weights, free).maximise(
-                lambda t: expand(problem, dist, weights, t), problem.coordinates.start
-            )
+            best = solve(problem, weights, effort=Effort.LOGLIK).climb
             inputs = problem, weights, best.theta + nudge * free
-            problem_, *rest = jax.tree.map(
+            problem_, weights_, start = jax.tree.map(
                 lambda a: a.astype(dtype) if a.dtype == float else a, inputs
             )
-            return certify(problem_, dist, *rest, free)[0], best.loglik
+            return certify(problem_, weights_, free[:-1], start)[0], best.loglik
 
         return jax.vmap(one)(weights, nudges)
 
     for seed, correlation in enumerate([0, 0.9, 0.999, 1 - 1e-7, 1 - 1e-11]):
         x, time, event = arrays(30, seed=seed, censored=0.5, correlation=correlation)
         nudges = rng.normal(size=(lanes, 5)) * 10 ** rng.uniform(-7, 0.5, (lanes, 1))
-        problem = prepare(Rows(x, core.right_censored(time, event)), dist)
+        problem = prepare(Data.of(x, core.right_censored(time, event)), dist, is_collinear=False)
         limit, maximum = both(problem, resamples(lanes, 30, seed).astype(float), nudges)
         limits.append(limit)
         maxima.append(maximum)

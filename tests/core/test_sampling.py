@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from jaxaft import core
-from jaxaft.core.certificate import certify
-from jaxaft.core.estimate import estimate
-from jaxaft.core.problem import Rows, prepare
+from jaxaft.core.likelihood import Data
+from jaxaft.core.solver import prepare, solve
+from jaxaft.core.solver.certificate import certify
 from tests.samples import arrays, resamples
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -27,7 +27,7 @@ LAWS = {
 
 
 def params(dist, coef=COEF):
-    return core.Params(coef, np.log(SCALE), -0.5 if dist.shape_limit else None)
+    return core.Params(coef, np.log(SCALE), -0.5 if dist.parameters else None)
 
 
 @pytest.mark.parametrize("dist", LAWS, ids=lambda dist: dist.name)
@@ -103,12 +103,14 @@ def test_a_scheme_that_cannot_take_the_rows_is_invalid_data():
 def test_one_step_never_understates_a_sampled_maximum():
     x, time, event = arrays(24, censored=0.5)
     y = core.right_censored(time**2, event).sampled(core.LengthBiased())
-    problem, rng = prepare(Rows(x, y), core.Weibull()), np.random.default_rng(0)
+    problem, rng = (
+        prepare(Data.of(x, y), core.Weibull(), is_collinear=False),
+        np.random.default_rng(0),
+    )
 
     def excess(weights, moves):
-        fit, theta = estimate(problem, core.Weibull(), weights)
-        limit = partial(certify, problem, core.Weibull(), weights, free=problem.coordinates.free)
-        return jax.vmap(limit)(theta + moves)[0] - fit.loglik
+        fit, limit = solve(problem, weights), partial(certify, problem, weights, np.ones(4, bool))
+        return jax.vmap(limit)(fit.climb.theta + moves)[0] - fit.loglik
 
     moves = rng.normal(size=(50, 100, 5)) * rng.uniform(0, 0.5, (50, 100, 1))
     excesses = np.ravel(jax.jit(jax.vmap(excess))(rng.exponential(size=(50, 24)), moves))

@@ -18,7 +18,7 @@ def describe(design):
     left, singular, _ = np.linalg.svd(x / np.linalg.norm(x, axis=0).clip(1e-300), False)
     basis = left[:, singular > 1e-10]
     entry = 0 if times.entry is None else times.entry
-    parts = entry, times.lower, 1 / times.upper_bounds, design.arrays.covariates.offset_or_zero
+    parts = entry, times.lower, 1 / times.upper_bounds, design.data.offset_or_zero
     sums = [(part * probes[:, 0]).sum() for part in parts]
     return [*basis.shape, *((basis.T @ probes) ** 2).sum(axis=0), *sums]
 

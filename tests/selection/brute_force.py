@@ -1,4 +1,4 @@
-"""Every candidate by itertools and cold fits, and the envelope by comparing every pair of lines."""
+"""Every candidate by itertools and `maximiser`, and the envelope by comparing all pairs."""
 
 from itertools import combinations
 
@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxaft import core
 from jaxaft.design import Options, build_design, find_distribution
+from tests.selection import maximiser
 
 
 def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, loss=None, **options):
@@ -25,7 +26,7 @@ def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, loss
         mask[[0, *(column for term in model for column in term.columns)]] = True
     order = sorted(range(len(models)), key=lambda i: (masks[i].sum(), tuple(~masks[i])))
     masks = masks[order]
-    names, (arrays, counts) = [tuple(term.name for term in models[i]) for i in order], design.pooled
+    names, pooled = [tuple(term.name for term in models[i]) for i in order], design.pooled
     if loss == "least_squares":
         x, y = design.x, np.log(design.times.lower)
         return (
@@ -34,28 +35,17 @@ def losses(formula, data, weights, dist="weibull", keep=(), max_terms=None, loss
             np.array([[_log_rss(x[:, m], y, w) for m in masks] for w in weights]),
         )
     with jax.enable_x64(True):
-        given, dist = (arrays, design.spec.fixed_scale, masks), find_distribution(dist)
-        loss = [-2 * _logliks(*given, np.r_[w, counts[len(w) :]], dist) for w in weights]
-    return names, masks.sum(1), np.array(loss)
+        weights = [np.r_[w, pooled.weights[len(w) :]] for w in weights]
+        found = maximiser.logliks(
+            pooled, masks, weights, find_distribution(dist), design.spec.fixed_scale
+        )
+    return names, masks.sum(1), -2 * found
 
 
 def _log_rss(x, y, weights):
     x, y = x * np.sqrt(weights)[:, None], y * np.sqrt(weights)
     rss = ((y - x @ np.linalg.lstsq(x, y)[0]) ** 2).sum()
     return weights.sum() * np.log(rss / weights.sum()) if rss > 1e-15 else np.nan
-
-
-@jax.jit(static_argnums=4)
-def _logliks(arrays, scale, masks, weights, dist):
-    x, y, offset, x_scale = arrays.for_core()
-    options = {
-        "dist": dist,
-        "weights": weights,
-        "offset": offset,
-        "x_scale": x_scale,
-        "scale": scale,
-    }
-    return jax.vmap(lambda mask: core.fit(x, y, mask=mask, **options).loglik)(masks)
 
 
 def catheti(sizes, loss, lambda_max):

@@ -219,7 +219,7 @@ def test_small_models_among_many_terms_are_enumerated_with_the_same_result():
         )
         for search in ("auto", "pruned")
     )
-    assert (auto._plan.strategy(0), pruned._plan.strategy(0)) == ("narrow", "pruned")
+    assert (auto._plan.strategy(0), pruned._plan.strategy(0)) == ("own_columns", "pruned")
     assert len(auto.models_within(np.inf)) == auto.candidates
     assert_frame_equal(auto.models_within(np.inf), pruned.models_within(np.inf))
     assert_frame_equal(auto.inclusion([0, 1, 2, 4]), pruned.inclusion([0, 1, 2, 4]))

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxaft
-from jaxaft.selection import fitter
+from jaxaft.selection.search import fitter
 from tests.samples import frame, resamples
 from tests.selection import brute_force
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxaft
 from jaxaft import batching
-from jaxaft.selection import fitter, runner
-from jaxaft.selection.fitter import Fitter
+from jaxaft.selection.search import fitter
+from jaxaft.selection.search.fitter import Fitter
 from tests.samples import cohort, frame, inspected, resamples
 from tests.selection import brute_force
 
@@ -113,10 +113,10 @@ CASES = {
 
 
 def catheti_by_replicate(sel, models):
-    table = np.zeros((1 + sel._resampled.replicates, len(models)))
-    for first, envelopes in enumerate([sel._original, sel._resampled]):
+    table = np.zeros((1 + sel._found.resampled.replicates, len(models)))
+    for first, envelopes in enumerate([sel._found.original, sel._found.resampled]):
         found = envelopes.segments.models
-        columns = [models.index(model) for model in sel._names(found.terms)]
+        columns = [models.index(model) for model in sel._found.names(found.terms)]
         table[first + found.replicate, columns] = envelopes.catheti(sel.lambda_max)
     return table
 
@@ -146,10 +146,10 @@ def test_searches_equal_brute_force(case):
             assert_allclose(catheti_by_replicate(sel, models), expected, atol=1e-5)
             check_leaders(sel, models, sizes, loss[0])
         assert_array_equal(
-            pruned._resampled.segments[0].terms, exhaustive._resampled.segments[0].terms
+            pruned._found.resampled.segments[0].terms, exhaustive._found.resampled.segments[0].terms
         )
         assert (
-            exhaustive._original.ended(jaxaft.core.Status.UNBOUNDED).sum()
+            exhaustive._found.original.ended(jaxaft.core.Status.UNBOUNDED).sum()
             == np.isnan(loss[0]).sum()
         )
 
@@ -166,8 +166,8 @@ def check_leaders(sel, models, sizes, loss):
 
 def test_tile_and_group_sizes_change_nothing(monkeypatch):
     expected = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
-    monkeypatch.setattr(batching, "choose_layout", lambda size: batching.Layout(3, 6))
-    monkeypatch.setattr(runner, "_GROUP_BYTES", 2**15)
+    monkeypatch.setattr(batching.sizes, "choose_layout", lambda size: batching.Layout(3, 6))
+    monkeypatch.setattr(batching.sizes, "GROUP_BYTES", 2**15)
     actual = jaxaft.select(ALL, small(0), bootstrap=20, seed=5).model_probabilities()
     assert actual["terms"].tolist() == expected["terms"].tolist()
     assert_allclose(actual["probability"], expected["probability"], atol=1e-8)

@@ -9,8 +9,8 @@ from scipy import stats
 import jaxaft
 from jaxaft import storage
 from jaxaft.design import Options, build_design
-from jaxaft.design.resamples import Resamples
-from jaxaft.design.schemes import Scheme
+from jaxaft.resampling.resamples import Resamples
+from jaxaft.resampling.schemes import Scheme
 from tests.samples import frame
 from tests.selection import brute_force
 from tests.selection.test_options import WEIGHTS, everything, select

@@ -4,14 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Floats
 from jaxaft.design.language import knots as placing
 from jaxaft.design.language import values
 from jaxaft.design.language.factors import State
-
-Floats = NDArray[np.float64]
 
 
 class Basis(NamedTuple):

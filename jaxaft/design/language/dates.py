@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags
 from jaxaft.design.columns import MIXED_ZONES
 from jaxaft.design.language import values
 
@@ -63,7 +63,7 @@ def comparable(left: Any, right: Any) -> list[Any]:
     return [*map(utc if all(map(_zone, sides)) else on_own_clock, sides)]
 
 
-def choose(test: NDArray[np.bool_], yes: Any, no: Any) -> pd.Series:
+def choose(test: Flags, yes: Any, no: Any) -> pd.Series:
     yes, no = (pd.Series(side, pd.RangeIndex(len(test))) for side in (yes, no))
     return yes.where(test, no) if _zone(yes) == _zone(no) else utc(yes).where(test, utc(no))
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Floats
 from jaxaft.design.language import values
 from jaxaft.design.limits import MAX_COLUMNS
 
@@ -25,7 +26,7 @@ class Contrast:
     arguments: tuple[Any, ...] = ()
     options: tuple[tuple[str, Any], ...] = ()
 
-    def coding(self, levels: list[Any]) -> tuple[NDArray[np.float64], list[str]]:
+    def coding(self, levels: list[Any]) -> tuple[Floats, list[str]]:
         """A row for each level; and what follows the factor in each column's name."""
         # Formulaic takes a quarter of a second to import, and most formulas do without it.
         from formulaic.transforms import TRANSFORMS
@@ -144,7 +145,7 @@ def cut(
     )
 
 
-def _even_breaks(x: NDArray[np.float64], count: int) -> list[float]:
+def _even_breaks(x: Floats, count: int) -> list[float]:
     edges = np.linspace(x.min(), x.max(), count + 1)
     edges[[0, -1]] += np.array([-1, 1]) * _CUT_MARGIN * np.ptp(x)
     return edges.tolist()

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Floats
 from jaxaft.design.language import values
 
-Floats = NDArray[np.float64]
 # A knot that falls on a boundary moves this share of the way to the next knot, as in R 4.3.
 _SHOVE = 1 / 8
 # Harrell's rules: a value with this share of the rows is heavily tied; and with fewer rows than

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxaft.arrays import Flags
 from jaxaft.design.language import dates, values
 from jaxaft.design.language.values import array, floats, is_date, is_factor, numbers, row_by_row
 from jaxaft.design.limits import MAX_LIST
@@ -106,7 +107,7 @@ def is_in(x: Any, choices: Any) -> Any:
     return row_by_row(test, x)
 
 
-def truth(value: Any) -> NDArray[np.bool_]:
+def truth(value: Any) -> Flags:
     """Any number but 0 is true."""
     if (given := numbers(value)).dtype == float:
         _check_known(given)

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxaft.design import messages
+from jaxaft import messages
+from jaxaft.arrays import Flags, Floats
 from jaxaft.design.columns import as_series
 
 
 class RowsError(ValueError):
     """A fault in some rows, whose labels the interpreter puts in place of {rows}."""
 
-    def __init__(self, text: str, rows: NDArray[np.bool_]) -> None:
+    def __init__(self, text: str, rows: Flags) -> None:
         super().__init__(text)
         self.rows = rows
 
@@ -60,7 +61,7 @@ def numbers(value: Any) -> NDArray:
     return result
 
 
-def floats(value: Any) -> NDArray[np.float64]:
+def floats(value: Any) -> Floats:
     return numbers(value).astype(float, copy=False)
 
 

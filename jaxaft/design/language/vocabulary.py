@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxaft.design import messages
+from jaxaft import messages
 from jaxaft.design.language import bases, dates, factors, operators, values
 from jaxaft.design.language.operators import elementwise
 

@@ -1,0 +1,1 @@
+"""The public functions: each checks its arguments, and hands them to the packages below."""

@@ -1,0 +1,89 @@
+"""Every size that is tuned to a machine's caches, memory or compiler."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxaft.batching.layout import (
+    Layout,
+    choose_layout,
+    is_accelerated,
+    pad,
+    padded_rows,
+    power_of_two,
+)
+from jaxaft.core.likelihood import Data
+
+# One fit runs in one compiled call up to these sizes. That call holds ten copies of its design.
+AT_ONCE_ROWS, AT_ONCE_CELLS = 2**16, 2**22
+# A larger one takes its start from a sample of so many rows.
+PILOT_ROWS = 2**15
+# It then goes in blocks that hide the dispatch, and within those in slices that stay in cache.
+BLOCK_BYTES, SLICE_ROWS = 2**23, 2**8
+# Past this, XLA spreads a block's products over the cores itself, and more threads would each hold
+# on to the memory of several Hessians.
+MANY_COLUMNS = 2**8
+# NumPy works on so many numbers at a time: in cache, and at most.
+CACHED_CELLS, MOST_CELLS = 2**19, 2**22
+# A group of replicates, or a round of a search, takes about this much memory.
+GROUP_BYTES = 2**24
+# A killed job loses no more replicates than this.
+CHECKPOINTED_GROUP = 32
+# An iterative fit does as much work as so many passes over its rows.
+PASSES_OF_A_FIT = 8
+
+
+def padded_data(data: Data, length: int, width: int | None = None) -> Data:
+    """With copies of its rows at a weight of 0, and with columns of zeros."""
+    x = (
+        data.x
+        if width is None
+        else np.hstack([data.x, np.zeros((len(data.x), width - data.x.shape[1]))])
+    )
+    rows = jax.tree.map(
+        lambda leaf: pad(leaf, length, repeat=True), data.with_x(x)._replace(weights=None)
+    )
+    return rows._replace(weights=pad(data.weights, length))
+
+
+def shape_of_one_fit(rows: int, columns: int) -> tuple[int, int]:
+    """A few shapes serve all small data sets, since compiling takes longer than fitting."""
+    length = padded_rows(rows, sizes_per_doubling=1 if rows <= AT_ONCE_ROWS else 8)
+    return next((size for size in (512, 1024, 4096) if size >= length), length), columns | 7
+
+
+def rows_of_a_tile(rows: int) -> int:
+    """A tile runs for long enough that padding should add no more than a sixteenth."""
+    return padded_rows(16 * -(-rows // 16), sizes_per_doubling=16)
+
+
+def tile_layout(problem: Any, values_per_row: int, parameters: int) -> Layout:
+    """For lanes of a `Problem`. An integral holds each node's value and derivatives too."""
+    sampling = problem.y.sampling
+    values_per_row += 64 * (problem.dist.nodes - 1) + 8 * (sampling.nodes - 1 if sampling else 0)
+    return choose_layout(8 * (values_per_row * len(problem.y) + parameters**2))
+
+
+def after_screen(layout: Layout) -> Layout:
+    """Few fits get past a screen, and a call pays to zero the results of all its lanes."""
+    return layout._replace(call=min(max(256, layout.tile), layout.call))
+
+
+def in_every_replicate(layout: Layout, replicates: int) -> Layout:
+    """For lanes that each fit so many replicates."""
+    tile = max(layout.tile // replicates, 1)
+    return Layout(tile, max(4 * layout.call // replicates, tile))
+
+
+def round_size(layout: Layout, bytes_per_lane: int = 1) -> int:
+    """The problems that a job yields at once. An accelerator takes as long over a few as a call."""
+    least = layout.call if is_accelerated() else 1
+    return power_of_two(GROUP_BYTES / bytes_per_lane, least, 8 * layout.call)
+
+
+def search_group(strategy: str, candidates: int, bytes_per_replicate: int) -> int:
+    """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
+    least = 256 if is_accelerated() else 128 if strategy == "pruned" else 64
+    to_fill = 32 if strategy == "own_columns" else power_of_two(2**14 / candidates, least, 1024)
+    return power_of_two(GROUP_BYTES / bytes_per_replicate, 1, to_fill)

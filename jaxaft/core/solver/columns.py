@@ -1,0 +1,75 @@
+"""A design as the kernel sees it: three products, which a subclass may compute in its own way."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxaft.core.numerics import cond, dot, pick
+
+# The rows' pair products take at most 32 MiB. Past that, reading them is slower than making them.
+_MOST_PAIR_PRODUCTS = 2**22
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A matrix X, with no entry larger than 1 in size."""
+
+    values: Float[Array, "n k"]
+    pairs: Float[Array, "n _"] | None = None
+    """Each row's products of column pairs, so that a tile's Hessians are one matrix product."""
+
+    def with_pairs(self) -> Self:
+        count, size = self.values.shape
+        if count * size * (size + 1) // 2 > _MOST_PAIR_PRODUCTS:
+            return self
+        left, right = zip(*((i, j) for i in range(size) for j in range(i + 1)), strict=True)
+        return replace(self, pairs=pick(self.values, left) * pick(self.values, right))
+
+    def combine(self, coef: Array) -> Float[Array, " n"]:
+        """X coef."""
+        # In this order, vmap puts the fits on the first axis, as it does for their weights.
+        return dot(coef, self.values.T)
+
+    def project(self, values: Array) -> Float[Array, "*m k"]:
+        """values X."""
+        return dot(values, self.values)
+
+    def gram(self, weights: Array) -> Float[Array, "k k"]:
+        """X' diag(weights) X."""
+        if self.pairs is None:
+            return dot(self.values.T * weights, self.values)
+        index = range(self.values.shape[1])
+        places = [[max(i, j) * (max(i, j) + 1) // 2 + min(i, j) for j in index] for i in index]
+        return pick(dot(weights, self.pairs), places)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Recombined:
+    """The columns X M, which are never formed, so that fits with different M still share X."""
+
+    shared: Columns
+    matrix: Float[Array, "k k"]
+    is_needed: Bool[Array, ""]
+    """If not, M is the identity in every lane."""
+
+    def combine(self, coef: Array) -> Array:
+        return self.shared.combine((self.matrix * coef).sum(axis=1))
+
+    def project(self, values: Array) -> Array:
+        return (self.shared.project(values)[..., None] * self.matrix).sum(axis=-2)
+
+    def gram(self, weights: Array) -> Array:
+        gram, matrix = self.shared.gram(weights), self.matrix
+        return cond(
+            self.is_needed, lambda: dot(matrix.T, dot(gram, matrix)), lambda: gram, gram, matrix
+        )
+
+
+def total(values: Array) -> Array:
+    """The sum over rows. On CPU a matrix product is faster than a reduction."""
+    return dot(values, jnp.ones_like(values))

@@ -1,0 +1,124 @@
+"""Fits many rows by driving Newton's steps from the host, with blocks of rows on all cores.
+
+A sample gives the start. After a pass over all the rows it also supplies the terms beyond the
+second order, so a few passes are enough. No compiled shape depends on the number of rows.
+"""
+
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxaft import batching, core
+from jaxaft.arrays import Floats
+from jaxaft.batching import sizes
+from jaxaft.core.likelihood import Data
+from jaxaft.core.solver import Coordinates, Expansion
+from jaxaft.core.solver.stepping import Stepper, add_expansions, expand_in_slices
+from jaxaft.core.status import Status, is_maximum
+from jaxaft.estimators.collinearity import telling_rows
+
+# Within this of a pass, the sample's own error changes the information by under a part in 10⁶.
+_NEAR = 1e-4
+# A sample with fewer rows than this for each column is too noisy to help.
+_GUIDING_ROWS_A_COLUMN = 50
+
+
+def pilot_sample(data: Data, is_collinear: bool) -> Data:
+    """A sample that holds each column's extremes, so that its coordinates suit all the rows."""
+    x, weights, time = data.x, data.weights, data.y.finite_bound
+    time = time if data.offset is None else np.log(time) - data.offset
+    columns = [time, *(column for design in data.designs.values() for column in design.T)]
+    extremes = np.ravel(batching.in_parallel(lambda a: (a.argmin(), a.argmax()), columns))
+    size = min(sizes.PILOT_ROWS, sizes.AT_ONCE_CELLS // x.shape[1])
+    if size < _GUIDING_ROWS_A_COLUMN * x.shape[1]:
+        # It only sets the coordinates. Many dummies share a row of zeros.
+        extremes, size = np.unique(extremes), 2 * sizes.SLICE_ROWS
+    drawn = min(max(size - len(extremes), size // 2), len(weights))
+    sample = np.sort(np.random.default_rng(0).choice(len(weights), drawn, replace=False))
+    if is_collinear:
+        # Two columns may differ in a few rows alone. Whitening must see those, so they count.
+        extremes = np.append(extremes, telling_rows(x, np.append(sample, extremes)))
+    rows = np.append(sample, extremes)
+    counts = np.append(weights[sample] * (len(weights) / drawn), weights[extremes] * is_collinear)
+    return jax.tree.map(lambda leaf: leaf.T.take(rows, axis=-1).T, data)._replace(weights=counts)
+
+
+def can_guide(sample: Data) -> bool:
+    """Whether the sample's own fit is near that of all the rows."""
+    return len(sample.x) >= _GUIDING_ROWS_A_COLUMN * sample.x.shape[1]
+
+
+class _Likelihood:
+    """Evaluates over all the rows, or close to the last such pass, over the sample alone."""
+
+    def __init__(self, whole: Data, sample: Data, coordinates: Coordinates) -> None:
+        self._whole, self._sample, self._coordinates = whole, sample, coordinates
+        rows = sizes.BLOCK_BYTES / (8 * len(coordinates.start))
+        self._block = batching.power_of_two(rows, sizes.SLICE_ROWS, sizes.PILOT_ROWS)
+        self._last_pass = np.full(len(coordinates.start), np.inf)
+        self._at_last_pass: tuple[Expansion, Expansion]
+
+    def __call__(self, theta: Floats, near: float) -> Expansion:
+        if not can_guide(self._sample):
+            return self._sum(self._whole, theta)
+        move = theta - self._last_pass
+        if not np.abs(move).max() < near:
+            self._last_pass = theta
+            self._at_last_pass = self._sum(self._whole, theta), self._sum(self._sample, theta)
+            return self._at_last_pass[0]
+        value, gradient, information, _ = map(np.subtract, *self._at_last_pass)
+        sample, bend = self._sum(self._sample, theta), information @ move
+        return Expansion(
+            sample.value + value + (gradient - bend / 2) @ move,
+            sample.gradient + gradient - bend,
+            sample.information + information,
+            self._at_last_pass[0].max_inverse_scale,
+        )
+
+    def _sum(self, data: Data, theta: Floats) -> Expansion:
+        def expand_block(start: int) -> Expansion:
+            block = sizes.padded_data(data.take(slice(start, start + self._block)), self._block)
+            given = jax.tree.map(np.transpose, block), self._coordinates, theta, sizes.SLICE_ROWS
+            return jax.device_get(batching.repeated(expand_in_slices, 3)(*given))
+
+        each = map if len(theta) > sizes.MANY_COLUMNS else batching.in_parallel
+        return reduce(add_expansions, each(expand_block, range(0, len(data.x), self._block)))
+
+
+@np.errstate(all="ignore")
+def solve_in_blocks(
+    whole: Data, sample: Data, stepper: Stepper, start: Any, start_status: Any
+) -> tuple[core.Estimate, Floats]:
+    """The estimate and its `Solution.limits`. Call it with 64-bit types enabled."""
+    likelihood = _Likelihood(whole, sample, stepper.coordinates)
+    stepper = stepper.for_rows(whole.weights, np.any(whole.weights * whole.y.has_density))
+    begin, advance, conclude = map(
+        partial(batching.one_off, work=1), (Stepper.begin, Stepper.advance, _conclude)
+    )
+
+    def climb(
+        stepper: Stepper, theta: Any, is_warm: bool, steps: float = np.inf, near: float = _NEAR
+    ) -> Any:
+        (state, theta), running = jax.device_get(begin(stepper, theta, np.bool_(is_warm))), True
+        while running and state.iterations < steps:
+            state, theta, running = jax.device_get(advance(stepper, state, likelihood(theta, near)))
+        return jax.device_get(conclude(stepper, state)), theta
+
+    result = None
+    if is_maximum(start_status):
+        # Only a start comes of this, so the sample may stand in at any distance.
+        _, theta = climb(stepper, start, is_warm=True, steps=2, near=np.inf)
+        result, theta = climb(stepper, theta, is_warm=True)
+    if result is None or result[0].status == Status.NOT_CONVERGED:
+        result, theta = climb(stepper, stepper.coordinates.start, is_warm=False)
+    if stepper.limits and result[0].status in (Status.SCALE_DIVERGING, Status.NOT_CONVERGED):
+        # The likelihood is flat in a shape, which then goes to the end of its range.
+        result, _ = climb(*stepper.at_nearest_limit(theta), is_warm=False)
+    return result
+
+
+def _conclude(stepper: Stepper, state: Any) -> Any:
+    solution = stepper.finish(state)
+    return solution.estimate(), solution.limits()

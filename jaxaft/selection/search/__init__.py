@@ -1,0 +1,1 @@
+"""Searches a plan's candidates in the data and in each resample."""

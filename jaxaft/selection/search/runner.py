@@ -1,0 +1,149 @@
+"""Runs a plan's searches over its data and resamples, for whichever frontier is asked for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple
+from typing import Any, Self
+
+import numpy as np
+
+from jaxaft import batching, core, storage
+from jaxaft.arrays import Floats, Integers
+from jaxaft.batching import sizes
+from jaxaft.design import distributions
+from jaxaft.selection.models import Models, join
+from jaxaft.selection.planning.plan import Plan
+from jaxaft.selection.search.checkpoint import Checkpoint, Found
+from jaxaft.selection.search.enumeration import Enumeration
+from jaxaft.selection.search.envelopes import Envelopes
+from jaxaft.selection.search.fitter import Fitter
+from jaxaft.selection.search.frontier import EnvelopeFrontier, Frontier, NearFrontier, SizeFrontier
+from jaxaft.selection.search.pruning import Search
+from jaxaft.selection.search.top_k import TopK
+from jaxaft.selection.search.tree import Tree
+
+
+class Runner:
+    """Use it through `start`, which enables 64-bit types and shows the progress."""
+
+    def __init__(self, plan: Plan, bar: batching.Progress, noise: bool, most: int) -> None:
+        self._plan, self._bar, self._noise = plan, bar, noise
+        self._space = plan.space(noise=noise)
+        each = 8 * (len(plan.rows.pooled.weights) + 4 * plan.candidates()[0].full_columns ** 2)
+        self._group_size = min(
+            sizes.search_group(plan.strategy(0), self._space.candidates, each), most
+        )
+        self._searches = [self._searcher(family) for family in range(len(plan.families))]
+
+    def _searcher(self, family: int) -> Search | Enumeration:
+        plan, strategy = self._plan, self._plan.strategy(family)
+        candidates = plan.candidates(noise=self._noise)[family]
+        prunes = strategy == "pruned"
+        fitter = Fitter(plan, plan.families[family], candidates, noise=self._noise, prunes=prunes)
+        flags = np.arange(len(plan.labels) - len(plan.spec.terms)) == family
+        if strategy == "own_columns":
+            return Enumeration(candidates, fitter, flags, self._group_size, self._bar)
+        return Search(
+            Tree(candidates), fitter, flags, prunes, plan.budget, self._group_size, self._bar
+        )
+
+    @classmethod
+    @contextmanager
+    def start(
+        cls,
+        plan: Plan,
+        data_sets: int,
+        progress: bool | None,
+        *,
+        noise: bool = False,
+        checkpointed: bool = False,
+    ) -> Iterator[Self]:
+        shown = batching.Progress(data_sets * len(plan.families), progress)
+        with batching.own_settings(), shown as bar:
+            yield cls(plan, bar, noise, sizes.CHECKPOINTED_GROUP if checkpointed else 2**20)
+
+    @property
+    def is_concave(self) -> bool:
+        return all(search.fitter.problem.is_concave for search in self._searches)
+
+    def envelopes(
+        self, lambda_limit: float, k_best: int | None, folder: storage.PathLike | None
+    ) -> Found:
+        """With `k_best`, the original data come first."""
+
+        def job(index: int, weights: Floats) -> batching.Job[Found]:
+            top = TopK(self._space, lambda_limit, k_best) if k_best and index == 0 else None
+            frontier = EnvelopeFrontier(self._space, len(weights), lambda_limit, top)
+            endings, fits = yield from self._search(weights, frontier, index)
+            leaders = self._space.with_sizes(top.models()) if top else None
+            return Found(Envelopes(frontier.segments(), endings), leaders, fits)
+
+        def on_recall(found: Found) -> None:
+            self._bar.advance(data_sets=found.envelopes.replicates * len(self._searches))
+
+        groups = enumerate(self._plan.resamples.groups(self._group_size, with_data=bool(k_best)))
+        if folder is None:
+            parts = self._share((job(*group) for group in groups), lambda_limit, k_best)
+        else:
+            store = Checkpoint(folder, (self._identity(), lambda_limit, k_best))
+            parts = self._share(
+                (store.recall_or_run(g, job(*g), on_recall) for g in groups), lambda_limit, k_best
+            )
+        envelopes = Envelopes.join([part.envelopes for part in parts])
+        return Found(envelopes, parts[0].leaders, sum(part.fits for part in parts))
+
+    def best_of_each_size(self) -> Models:
+        """In each resample."""
+
+        def job(index: int, weights: Floats) -> batching.Job[Models]:
+            frontier = SizeFrontier(self._space, len(weights))
+            yield from self._search(weights, frontier, index)
+            models = self._space.with_sizes(frontier.best_of_each_size())
+            return models._replace(replicate=models.replicate + index * self._group_size)
+
+        groups = enumerate(self._plan.resamples.groups(self._group_size))
+        return join(self._share(job(*group) for group in groups))
+
+    def near(self, lam: float, distance: float) -> Models:
+        """On the original data."""
+        frontier = NearFrontier(self._space, lam, distance)
+        batching.run_jobs([self._search(self._plan.rows.pooled.weights[None], frontier, 0)])
+        return self._space.with_sizes(frontier.models())
+
+    def _share(self, jobs: Iterator[batching.Job[Any]], *more: Any) -> list[Any]:
+        return batching.share_jobs(
+            jobs, lambda: (self._identity(), self._plan.resamples.identity, more)
+        )
+
+    def _search(
+        self, weights: Floats, frontier: Frontier, group: int
+    ) -> batching.Job[tuple[Integers, int]]:
+        """Each distribution in turn, so that what one has found prunes the next."""
+        noise = None
+        if self._noise:
+            first, seed = group * self._group_size, self._plan.seed or 0
+            streams = (np.random.default_rng([seed, first + i, 2]) for i in range(len(weights)))
+            noise = np.array([rng.standard_normal(weights.shape[1]) for rng in streams])
+        endings, fits = np.zeros((len(weights), len(core.Status)), np.intp), 0
+        for search in self._searches:
+            outcome = yield from search.run(weights, noise, frontier)
+            endings, fits = endings + outcome.endings, fits + outcome.fits
+        return endings, fits
+
+    def _identity(self) -> Any:
+        """All that a group's result depends on, but for its weights."""
+        plan, spec = self._plan, self._plan.spec
+        return {
+            "rows": plan.fitted.pooled,
+            "model": (plan.loss, spec.fixed_scale, spec.sampling, spec.order),
+            "dists": list(map(distributions.identity, plan.dists)),
+            "candidates": list(map(astuple, plan.candidates(noise=self._noise))),
+            "search": (
+                self._space.sizes,
+                self._space.penalties,
+                plan.search,
+                self._group_size,
+                self._noise,
+                plan.seed,
+            ),
+        }
