@@ -9,6 +9,7 @@ from jaxaft.api.selection import select
 from jaxaft.api.size_bias import size_biased_regression, stationarity_test
 from jaxaft.batching import single_process
 from jaxaft.core import (
+    Burr,
     CurrentDuration,
     Custom,
     Exponential,
@@ -42,6 +43,7 @@ __all__ = [
     "Average",
     "Bootstrap",
     "BudgetError",
+    "Burr",
     "CurrentDuration",
     "Curves",
     "Custom",

@@ -2,6 +2,7 @@
 
 from jaxaft.core.distributions import Custom, Distribution, Law, Parameter
 from jaxaft.core.distributions.standard import (
+    Burr,
     Exponential,
     Gamma,
     GeneralisedGamma,
@@ -36,6 +37,7 @@ from jaxaft.core.status import Status
 
 __all__ = [
     "TIE_TOLERANCE",
+    "Burr",
     "Cohort",
     "CurrentDuration",
     "Custom",

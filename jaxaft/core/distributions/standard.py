@@ -177,6 +177,55 @@ class GeneralisedGamma(Distribution):
         return LogGamma(*shapes)
 
 
+@dataclass(frozen=True)
+class Burr(Distribution):
+    """Burr XII times, with P(W > z) = (1 + eᶻ)⁻ᵏ: log-logistic at k = 1, and Weibull as k grows."""
+
+    name = "Burr XII"
+    # At the upper bound it is the Weibull to five digits, and at the lower nearly the Pareto.
+    parameters = (Parameter("log_k", (0.0, 2.0, -1.5), bounds=(-5.0, 10.0)),)
+    contains = ("Log-logistic",)
+
+    def law(self, scale: Any, shapes: tuple[Any, ...]) -> Law:
+        return _BurrLaw(*shapes)
+
+
+@dataclass(frozen=True, eq=False)
+class _BurrLaw(Law):
+    log_k: Array
+
+    def log_sf(self, z: Array) -> Array:
+        return -jnp.exp(self.log_k) * softplus(z)
+
+    def log_pdf(self, z: Array) -> Array:
+        return self.log_hazard(z) + self.log_sf(z)
+
+    def log_hazard(self, z: Array) -> Array:
+        return self.log_k - softplus(-z)
+
+    def log_tails(self, z: Array) -> tuple[Array, Array]:
+        # The log of the cumulative hazard, k·softplus(z), has the Weibull's law of W.
+        far = z < -30
+        return WEIBULL.log_tails(
+            self.log_k + jnp.where(far, z, jnp.log(softplus(jnp.where(far, 0, z))))
+        )
+
+    def inverse_log_sf(self, log_sf: Array) -> Array:
+        return LogLogistic().inverse_log_sf(log_sf * jnp.exp(-self.log_k))
+
+    def log_mgf(self, s: Array) -> Array:
+        """log Γ(1 + s)·Γ(k − s)/Γ(k)."""
+        k = jnp.exp(self.log_k)
+        rest = jnp.where(s < k, k - s, 1)
+        value = log_factorial(s) + log_factorial(rest) - log_factorial(k) + jnp.log(k / rest)
+        return jnp.where(s < k, value, jnp.inf)
+
+    def draw_tilted(self, key: Array, tilt: Array) -> Array:
+        # exp(W) is a ratio of two gamma variates, with shapes 1 + tilt and k − tilt.
+        first, second = WEIBULL.draw_tilted(key, jnp.stack([tilt, jnp.expm1(self.log_k) - tilt]))
+        return first - second
+
+
 WEIBULL = Weibull()
 BY_NAME: dict[str, Distribution] = {
     "weibull": WEIBULL,
@@ -185,4 +234,5 @@ BY_NAME: dict[str, Distribution] = {
     "exponential": Exponential(),
     "gamma": Gamma(),
     "gengamma": GeneralisedGamma(),
+    "burr": Burr(),
 }
