@@ -70,14 +70,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def wrap(text: str, first: str = "", rest: str = "") -> str:
     """Fold a paragraph between words only, so that names stay whole."""
-    return textwrap.fill(
-        text,
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    breaks: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=rest, **breaks)
 
 
 def align(table: Sequence[Sequence[str]]) -> list[str]:

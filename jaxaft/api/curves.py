@@ -9,15 +9,11 @@ from numpy.typing import ArrayLike
 
 from jaxaft import batching, core, messages
 from jaxaft.arrays import Flags, Floats
-from jaxaft.design.options import check_numbers
+from jaxaft.design import check_numbers
 from jaxaft.selection.models import Models
-from jaxaft.selection.planning.penalties import Penalty, default_lambda_max
-from jaxaft.selection.planning.sizes import SizePenalties
-from jaxaft.selection.results.curves import Curves
-from jaxaft.selection.results.findings import Findings
-from jaxaft.selection.search.envelopes import Envelopes
-from jaxaft.selection.search.frontier import EnvelopeFrontier
-from jaxaft.selection.search.top_k import TopK
+from jaxaft.selection.planning import Penalty, SizePenalties, default_lambda_max
+from jaxaft.selection.results import Curves, Findings
+from jaxaft.selection.search import EnvelopeFrontier, Envelopes, TopK
 
 _MAX_SIZES = 2048
 
@@ -79,18 +75,16 @@ def selection_curves(
     names = _read_models(models, len(sizes))
 
     leaders, parts = TopK(space, lambda_limit, k_best), []
-    group = batching.power_of_two(
-        batching.sizes.MOST_CELLS / max(len(distinct) ** 2, len(sizes)), 1, 128
-    )
+    cells_each = max(len(distinct) ** 2, len(sizes))
+    group = batching.power_of_two(batching.sizes.MOST_CELLS / cells_each, 1, 128)
     with batching.own_settings():
         for first in range(0, len(table), group):
             part = table[first : first + group]
             frontier = EnvelopeFrontier(space, len(part), lambda_limit, None if first else leaders)
             replicate, model = np.divmod(np.arange(part.size), len(sizes))
             frontier.add(space.models(replicate, _encode(model), cells[model], part.ravel()))
-            parts.append(
-                Envelopes(frontier.segments(), np.zeros((len(part), len(core.Status)), int))
-            )
+            endings = np.zeros((len(part), len(core.Status)), int)
+            parts.append(Envelopes(frontier.segments(), endings))
     found, best = Envelopes.join(parts), leaders.models()
     if len(best.loss) == 0:
         raise ValueError("No model has a finite loss and a finite penalty.")
@@ -98,9 +92,8 @@ def selection_curves(
     # Of many labels, only those that some curve shows become terms.
     shown = np.union1d(_decode(best.terms), _decode(found.segments.models.terms))
     is_labelled = all(len(name) == 1 for name in names)
-    terms = tuple(
-        dict.fromkeys(t for i in (shown if is_labelled else range(len(names))) for t in names[i])
-    )
+    listed = shown if is_labelled else range(len(names))
+    terms = tuple(dict.fromkeys(term for model in listed for term in names[model]))
     flags = np.array([np.isin(terms, names[i]) for i in shown]).reshape(len(shown), len(terms))
 
     def named(models: Models) -> Models:
@@ -109,9 +102,8 @@ def selection_curves(
 
     found = Envelopes(found.segments._replace(models=named(found.segments.models)), found.endings)
     resampled = None if replicates is None else found.part(1, len(table))
-    findings = Findings(
-        terms, "loss", rule.name, lambda_limit, named(best), found.part(0, 1), resampled
-    )
+    original = found.part(0, 1)
+    findings = Findings(terms, "loss", rule.name, lambda_limit, named(best), original, resampled)
     return Curves(findings, n, lambda_max, k_best, len(sizes), criteria, ())
 
 

@@ -1,25 +1,15 @@
 """`load`: opens a saved result."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from jaxaft import messages, storage
 from jaxaft.design import find_distribution
-from jaxaft.results import Fit
-from jaxaft.results.fit import read_fit
-from jaxaft.results.size_biased import read_size_biased_fit
+from jaxaft.results import Fit, read_fit, read_size_biased_fit
 from jaxaft.selection import Curves
-from jaxaft.selection.results.curves import read_curves
-from jaxaft.selection.results.selection import Selection, read_selection
+from jaxaft.selection.results import Selection, read_curves, read_selection
 from jaxaft.storage import consistency, records
 from jaxaft.storage.upgrades import upgrade
-
-_READERS: dict[str, Callable[..., Any]] = {
-    "fit": read_fit,
-    "size_biased_fit": read_size_biased_fit,
-    "selection": read_selection,
-}
 
 
 def load(path: storage.PathLike, *, dist: Any = None) -> Fit | Selection | Curves:
@@ -56,4 +46,5 @@ def load(path: storage.PathLike, *, dist: Any = None) -> Fit | Selection | Curve
             + ("A file holds no code, so pass it again as dist=." if needed else "Leave out dist=.")
         )
     with storage.reporting_damage(path):
-        return _READERS[kind](content[kind], tuple(dists.values()), spec, design)
+        read = {"fit": read_fit, "size_biased_fit": read_size_biased_fit}.get(kind, read_selection)
+        return read(content[kind], tuple(dists.values()), spec, design)

@@ -4,20 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from jaxaft import core, messages
-from jaxaft.core.likelihood.sampling import Sampling
-from jaxaft.design import (
-    Design,
-    Options,
-    Surv,
-    Tabular,
-    build_design,
-    check_scale,
-    find_distribution,
-)
+from jaxaft.core.likelihood import Sampling
+from jaxaft.design import Design, Options, Surv, Tabular, build_design
+from jaxaft.design.distributions import check_scale, find_distribution
 from jaxaft.errors import NotPositiveError
 from jaxaft.estimators.distribution_free import refuse_logarithm
 from jaxaft.estimators.moments import check_moment
-from jaxaft.selection.planning.plan import LOSSES
+from jaxaft.selection.planning import LOSSES
 
 
 def read_loss(

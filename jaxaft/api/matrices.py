@@ -62,9 +62,7 @@ class DesignMatrices:
             raise ValueError(
                 "Every row of the new data has a missing value in the formula's columns."
             )
-        return type(self)(
-            data.x, _response(data), data.offset, data.x_scale, table.labels[complete], self._spec
-        )
+        return type(self)(*_arrays(data), table.labels[complete], self._spec)
 
     def __repr__(self) -> str:
         return f"DesignMatrices of {len(self.x):,} rows and the columns {list(self.columns)}"
@@ -95,12 +93,10 @@ def design_matrices(
     if not isinstance(scale, str | None):
         raise ValueError("Here scale= takes terms such as '~ sex'. A fixed scale goes to core.fit.")
     design = build_design(formula, data, Options(scale=scale))
-    rows = design.data
-    return DesignMatrices(
-        rows.x, _response(rows), rows.offset, rows.x_scale, design.frame.labels, design.spec
-    )
+    return DesignMatrices(*_arrays(design.data), design.frame.labels, design.spec)
 
 
-def _response(data: Data) -> core.Response:
+def _arrays(data: Data) -> tuple[Floats, core.Response, Floats | None, Floats | None]:
     with batching.own_settings():
-        return jax.device_get(batching.one_off(Times.response, work=len(data.x))(data.y))
+        y = jax.device_get(batching.one_off(Times.response, work=len(data.x))(data.y))
+    return data.x, y, data.offset, data.x_scale

@@ -13,9 +13,8 @@ from jaxaft import batching, core, messages
 from jaxaft.core.distributions import BY_NAME
 from jaxaft.design import Design, Options, Surv, Tabular, build_design, find_distribution
 from jaxaft.errors import FitError, FitWarning
-from jaxaft.estimators import Fitted, Likelihood
+from jaxaft.estimators import SCALE_NAME, Fitted, Likelihood, by_position, parameter_names
 from jaxaft.estimators.design_effects import Effects
-from jaxaft.estimators.model import SCALE_NAME, by_position, parameter_names
 from jaxaft.results import Fit, fit_design
 from jaxaft.results.given_values import check_values
 
@@ -104,11 +103,8 @@ def fit(
     names = parameter_names(design.spec, distribution)
     held = by_position({} if fixed is None else fixed, names, "fixed=")
     # `params` reports NaN or infinity for what has no estimate, and that is no start.
-    starts = {
-        i: a
-        for i, a in by_position({} if start is None else start, names, "start=").items()
-        if np.isfinite(a)
-    }
+    starts = by_position({} if start is None else start, names, "start=")
+    starts = {position: value for position, value in starts.items() if np.isfinite(value)}
     check_values(held, names, distribution, "fixed=")
     check_values(starts, names, distribution, "start=")
     if fixed is not None and SCALE_NAME in fixed:
@@ -116,10 +112,8 @@ def fit(
             raise ValueError(
                 f"scale= and fixed={{{SCALE_NAME!r}: ...}} both set the scale. Use one of them."
             )
-        design = replace(
-            design,
-            spec=replace(design.spec, fixed_scale=math.exp(held.pop(len(design.spec.columns)))),
-        )
+        sigma = math.exp(held.pop(len(design.spec.columns)))
+        design = replace(design, spec=replace(design.spec, fixed_scale=sigma))
     return fit_design(Fit, Likelihood(distribution, held, starts), design)
 
 

@@ -10,21 +10,15 @@ from numpy.typing import ArrayLike
 
 from jaxaft import core, messages, storage
 from jaxaft.api.losses import read_loss
-from jaxaft.design import Options, Surv, Tabular
+from jaxaft.design import Options, Surv, Tabular, check_choice, check_numbers
 from jaxaft.design.formula_list import FormulaList
-from jaxaft.design.options import check_choice, check_numbers
 from jaxaft.errors import FitError, FitWarning
-from jaxaft.resampling.resamples import Resamples
-from jaxaft.resampling.schemes import Scheme
-from jaxaft.selection.planning import limits
-from jaxaft.selection.planning.candidates import Rules
+from jaxaft.resampling import Resamples, Scheme
+from jaxaft.selection.planning import BUDGET, LOSSES, Penalty, Plan, Rules, limits
 from jaxaft.selection.planning.flaws import describe_flaws
-from jaxaft.selection.planning.penalties import Penalty, default_lambda_max
-from jaxaft.selection.planning.plan import BUDGET, LOSSES, Plan
-from jaxaft.selection.results.findings import Findings
-from jaxaft.selection.results.selection import Selection
-from jaxaft.selection.search.envelopes import Envelopes
-from jaxaft.selection.search.runner import Runner
+from jaxaft.selection.planning.penalties import default_lambda_max
+from jaxaft.selection.results import Findings, Selection
+from jaxaft.selection.search import Envelopes, Runner
 
 
 def select(
@@ -154,20 +148,8 @@ def select(
     resamples = Resamples.of(bootstrap, design, seed, option="bootstrap")
     scheme = Scheme.of(resample, resample_size, stratify, design, data)
     _check_resampling(resamples, scheme, noise)
-    plan = Plan(
-        spec,
-        design,
-        dists,
-        rules,
-        loss,
-        order,
-        search=search,
-        budget=budget,
-        replicates=resamples.count,
-        seed=resamples.seed if resamples.own is None else None,
-        scheme=scheme,
-        own_weights=resamples.own,
-    )
+    plan = Plan(spec, design, dists, rules, loss, order, search=search, budget=budget)
+    plan = plan.with_resamples(resamples, scheme)
     limits.check_size(plan)
     rule = Penalty.of(penalty, uncounted=0 if len(dists) > 1 else plan.parameters(plan.families[0]))
     plan = plan.with_design_effects().with_penalty(rule, noise=noise)
@@ -187,17 +169,9 @@ def select(
             baseline, _, more = noisy.envelopes(lambda_limit, None, checkpoint)
         baseline, fits = baseline.of_term(len(spec.terms)), fits + more
     assert leaders is not None
+    wording = plan.labels, LOSSES[loss].formula, rule.name
     return Selection(
-        Findings(
-            plan.labels,
-            LOSSES[loss].formula,
-            rule.name,
-            lambda_limit,
-            leaders,
-            original,
-            resampled,
-            baseline,
-        ),
+        Findings(*wording, lambda_limit, leaders, original, resampled, baseline),
         n=spec.n,
         lambda_max=lambda_max,
         k_best=k_best,

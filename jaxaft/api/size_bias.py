@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from jaxaft import core, messages
 from jaxaft.design import Options, Surv, Tabular, build_design
 from jaxaft.estimators.distribution_free import METHODS, DistributionFree
-from jaxaft.results import SizeBiasedFit, StationarityTest, fit_design
-from jaxaft.results.stationarity import check_stationarity
+from jaxaft.results import SizeBiasedFit, StationarityTest, check_stationarity, fit_design
 
 
 def size_biased_regression(
@@ -93,11 +92,8 @@ def stationarity_test(formula: str | Surv, data: Tabular, **options: Any) -> Sta
     >>> jaxaft.stationarity_test("Surv(entry, exit, cens)", home).p < 0.001
     True
     """
-    if (
-        isinstance(formula, str)
-        and "~" not in formula.rpartition(")")[2] + formula.partition("(")[0]
-    ):
-        formula += " ~ 1"
-    return check_stationarity(
-        build_design(formula, data, Options.named("stationarity_test", options))
-    )
+    if isinstance(formula, str):
+        outside_brackets = formula.partition("(")[0] + formula.rpartition(")")[2]
+        formula += "" if "~" in outside_brackets else " ~ 1"
+    design = build_design(formula, data, Options.named("stationarity_test", options))
+    return check_stationarity(design)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -30,12 +31,8 @@ def in_parallel(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Res
 
 def block_at(rows: Any, start: int, block: int) -> Any:
     """A pytree's rows from `start`, repeated to fill the block. Scalars are left as they are."""
-    return jax.tree.map(
-        lambda leaf: (
-            pad(leaf[start : start + block], block, repeat=True) if np.ndim(leaf) else leaf
-        ),
-        rows,
-    )
+    span, fill = slice(start, start + block), partial(pad, length=block, repeat=True)
+    return jax.tree.map(lambda leaf: fill(leaf[span]) if np.ndim(leaf) else leaf, rows)
 
 
 def map_rows(function: Callable[[Any], Any], rows: Any, work_per_row: int) -> Any:

@@ -64,9 +64,8 @@ def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
     # These settings are per thread.
     with own_settings(), jax.default_device(device):
         tile = batch.layout.tile
-        results = repeated(_map_tiles, 0, 1)(
-            batch.function, tile, batch.shared, problems, -((start - stop) // tile)
-        )
+        tiles = -((start - stop) // tile)
+        results = repeated(_map_tiles, 0, 1)(batch.function, tile, batch.shared, problems, tiles)
     return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], results)
 
 
@@ -89,14 +88,10 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
         count = len(jax.tree.leaves(batch.problems)[0])
         spans = batch.layout.spans(count, ways=max(threads - len(alive), 1))
         # Jobs put their hardest problems last, and starting on those evens out the cores.
-        alive[index] = (
-            job,
-            [pool.submit(_call, batch, next(devices), *span) for span in reversed(spans)],
-        )
+        calls = [pool.submit(_call, batch, next(devices), *span) for span in reversed(spans)]
+        alive[index] = job, calls
 
-    ready: list[tuple[int, Job[Result], Any]] = [
-        (index, job, None) for index, job in islice(waiting, min(threads, 8) + 2)
-    ]
+    ready: list[Any] = [(index, job, None) for index, job in islice(waiting, min(threads, 8) + 2)]
     try:
         while ready or alive:
             while ready:

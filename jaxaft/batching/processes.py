@@ -61,6 +61,4 @@ def _gather(value: Any) -> list[Any]:
     lengths = process_allgather(np.int32(len(content)))
     # A few lengths serve every call, since each compiles.
     padded = process_allgather(pad(content, 2 ** int(lengths.max()).bit_length()))
-    return [
-        pickle.loads(row[:length].tobytes()) for row, length in zip(padded, lengths, strict=True)
-    ]
+    return [pickle.loads(row[:size].tobytes()) for row, size in zip(padded, lengths, strict=True)]

@@ -1,6 +1,5 @@
 """The progress bar."""
 
-from types import TracebackType
 from typing import Self
 
 from tqdm.auto import tqdm
@@ -32,10 +31,5 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *raised: object) -> None:
         self._bar.close()

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
+from jaxaft.batching.blocks import block_at
 from jaxaft.batching.layout import (
     Layout,
     choose_layout,
@@ -36,14 +36,8 @@ PASSES_OF_A_FIT = 8
 
 def padded_data(data: Data, length: int, width: int | None = None) -> Data:
     """With copies of its rows at a weight of 0, and with columns of zeros."""
-    x = (
-        data.x
-        if width is None
-        else np.hstack([data.x, np.zeros((len(data.x), width - data.x.shape[1]))])
-    )
-    rows = jax.tree.map(
-        lambda leaf: pad(leaf, length, repeat=True), data.with_x(x)._replace(weights=None)
-    )
+    x = data.x if width is None else np.pad(data.x, [(0, 0), (0, width - data.x.shape[1])])
+    rows = block_at(data.with_x(x)._replace(weights=None), 0, length)
     return rows._replace(weights=pad(data.weights, length))
 
 

@@ -14,9 +14,7 @@ from jaxaft.core.draws import Cohort, draw_cohort, draw_rows, draw_times
 from jaxaft.core.fitting import fit
 from jaxaft.core.general import Training, general_loglik, train
 from jaxaft.core.least_squares import LeastSquares, least_squares
-from jaxaft.core.likelihood import Params
-from jaxaft.core.likelihood.response import Response, interval_censored, right_censored
-from jaxaft.core.likelihood.rows import loglik
+from jaxaft.core.likelihood import Params, Response, interval_censored, loglik, right_censored
 from jaxaft.core.likelihood.sampling import CurrentDuration, LengthBiased, SizeBiased, weighted
 from jaxaft.core.paths import elastic_net_path
 from jaxaft.core.prediction import hazard, mean, quantile, survival

@@ -8,8 +8,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxaft.core import programs
 from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
-from jaxaft.core.likelihood import Params
-from jaxaft.core.likelihood.sampling import CurrentDuration, LengthBiased, Sampling, SizeBiased
+from jaxaft.core.likelihood import Params, Sampling
+from jaxaft.core.likelihood.sampling import CurrentDuration, LengthBiased, SizeBiased
 from jaxaft.core.prediction import predictors
 from jaxaft.core.shapes import check_shape
 
@@ -64,9 +64,8 @@ def draw_times(
     time = jnp.exp(at.location + scale * law.draw_tilted(spells, tilt))
     if isinstance(sampling, CurrentDuration):
         time *= 1 - jax.random.uniform(moments, time.shape, time.dtype)
-    return jnp.where(
-        jnp.isfinite(law.log_mgf(sampling.order * jnp.exp(at.log_scale))), time, jnp.nan
-    )
+    has_moment = jnp.isfinite(law.log_mgf(sampling.order * jnp.exp(at.log_scale)))
+    return jnp.where(has_moment, time, jnp.nan)
 
 
 @takes_distribution

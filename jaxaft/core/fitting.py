@@ -12,17 +12,8 @@ from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
 from jaxaft.core.likelihood import Data, Params, Response, Sampling
 from jaxaft.core.numerics import in_any_lane
 from jaxaft.core.shapes import check_shape
-from jaxaft.core.solver import (
-    MAX_ITERATIONS,
-    Coordinates,
-    Estimate,
-    Expansion,
-    Problem,
-    expand,
-    prepare,
-    solve,
-)
-from jaxaft.core.solver.coordinates import linear_columns
+from jaxaft.core.solver import MAX_ITERATIONS, Estimate, Expansion, Problem, expand, prepare, solve
+from jaxaft.core.solver.coordinates import Coordinates, linear_columns
 from jaxaft.core.solver.implicit import Maximum, attach
 from jaxaft.core.solver.problem import with_dtype
 from jaxaft.core.solver.shrinkage import Shrinkage
@@ -130,12 +121,12 @@ class Request(NamedTuple):
         x: ArrayLike,
         y: Response,
         dist: Distribution,
-        weights: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
-        x_scale: ArrayLike | None = None,
-        scale: ArrayLike | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        x_scale: Any = None,
+        scale: Any = None,
         sampling: Sampling | None = None,
-        reference: ArrayLike | None = None,
+        reference: Any = None,
     ) -> Self:
         if sum(given is not None for given in (x_scale, scale, dist.fixed_scale)) > 1:
             raise ValueError("Only one of x_scale=, scale= and the distribution can set the scale.")
@@ -154,20 +145,13 @@ class Request(NamedTuple):
         return self._replace(is_valid=self.is_valid & is_valid)
 
     def solve(
-        self,
-        mask: Array | None,
-        max_iterations: ArrayLike,
-        shrinkage: Shrinkage | None,
-        start: Array | None,
+        self, mask: Array | None, steps: ArrayLike, shrinkage: Shrinkage | None, start: Any
     ) -> Estimate:
         problem, (data, steady) = self.problem, lax.stop_gradient((self.data, shrinkage))
+        penalty = steady and steady.penalty(data, problem.coordinates)
+        budget = jnp.where(self.is_valid, steps, 0)
         solution = solve(
-            problem,
-            data.weights,
-            mask=mask,
-            start=start,
-            penalty=steady and steady.penalty(data, problem.coordinates),
-            max_iterations=jnp.where(self.is_valid, max_iterations, 0),
+            problem, data.weights, mask=mask, start=start, penalty=penalty, max_iterations=budget
         )
         climb, at = solution.climb, solution.coordinates
         found = Maximum(climb.theta, climb.loglik, climb.last.inverse)
@@ -176,18 +160,16 @@ class Request(NamedTuple):
         theta, loglik = inputs.with_scale(found.theta), found.value
         if inputs.shrinkage:
             loglik += inputs.shrinkage.penalty(inputs.data, at).charge(at, theta)
-        climb = climb._replace(
-            theta=theta, loglik=loglik, last=climb.last._replace(inverse=found.inverse)
-        )
+        last = climb.last._replace(inverse=found.inverse)
+        climb = climb._replace(theta=theta, loglik=loglik, last=last)
         status = jnp.where(self.is_valid, solution.status, jnp.int32(Status.INVALID_DATA))
         solution = solution._replace(climb=climb, status=status)
 
         result, limits = solution.estimate(), solution.limits()
         is_lost = jnp.pad(limits != 0, (0, len(result.vcov) - len(limits)))
-        return result._replace(
-            params=result.params._replace(coef=jnp.where(limits != 0, limits, result.params.coef)),
-            vcov=jnp.where(is_lost | is_lost[:, None], jnp.nan, result.vcov),
-        )
+        coef = jnp.where(limits != 0, limits, result.params.coef)
+        vcov = jnp.where(is_lost | is_lost[:, None], jnp.nan, result.vcov)
+        return result._replace(params=result.params._replace(coef=coef), vcov=vcov)
 
 
 def finite_data(data: Data, dtype: jnp.dtype) -> tuple[Data, Array]:

@@ -11,8 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxaft.core import programs
 from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
-from jaxaft.core.likelihood.response import Response
-from jaxaft.core.likelihood.rows import Params, loglik
+from jaxaft.core.likelihood import Params, Response, loglik
 from jaxaft.core.numerics import varying
 from jaxaft.core.shapes import check_shape
 
@@ -68,9 +67,8 @@ def general_loglik(
     if location.shape != (rows,):
         raise ValueError(f"log_c must give shape ({rows},), a value a row, not {location.shape}.")
     none = jnp.zeros((rows, 0), location.dtype)
-    return loglik(
-        params._replace(coef=none[0]), none, y, weights=weights, offset=location, **options
-    )
+    params = params._replace(coef=none[0])
+    return loglik(params, none, y, weights=weights, offset=location, **options)
 
 
 @takes_distribution
@@ -120,17 +118,10 @@ def train(
     if (batch_size is None) != (key is None):
         raise ValueError("batch_size= and key= go together.")
     optimizer, count = optax.with_extra_args_support(optimizer), len(y)
-    rows = (
-        x,
-        y,
-        {"weights": jnp.ones_like(y.log_time)}
-        | {k: v for k, v in options.items() if v is not None},
-    )
-    mean_weight = (
-        y.sampled(options.get("sampling"), options.get("reference"))
-        .in_sample(rows[2]["weights"])
-        .mean()
-    )
+    given = {name: value for name, value in options.items() if value is not None}
+    rows = x, y, {"weights": jnp.ones_like(y.log_time)} | given
+    sampled = y.sampled(options.get("sampling"), options.get("reference"))
+    mean_weight = sampled.in_sample(rows[2]["weights"]).mean()
 
     def loss(params: Params, batch: Any) -> Array:
         value = general_loglik(log_c, params, *batch[:2], dist=dist, **batch[2])

@@ -14,10 +14,9 @@ from jaxaft.core.fitting import finite_data
 from jaxaft.core.likelihood import Data, Response
 from jaxaft.core.numerics import cond, congruent, dot
 from jaxaft.core.shapes import check_shape
-from jaxaft.core.solver import Problem, prepare
+from jaxaft.core.solver import Problem, prepare, restrict
 from jaxaft.core.solver.coordinates import Scaling
 from jaxaft.core.solver.normal_equations import LeastSquares, regress, regress_problem
-from jaxaft.core.solver.solving import restrict
 from jaxaft.core.solver.whitening import is_ill_conditioned, whitening_if_needed
 from jaxaft.core.status import Status
 
@@ -64,9 +63,8 @@ def _checked(
     dtype = jnp.result_type(data.x, jnp.asarray(y), jnp.float32)
     mask = jnp.ones(data.x.shape[1], bool) if mask is None else jnp.asarray(mask, bool)
     weights = None if weights is None else data.weights.astype(dtype)
-    return solve_least_squares(
-        data.x.astype(dtype), jnp.asarray(y, dtype), weights, mask, may_be_collinear
-    )
+    x, y = data.x.astype(dtype), jnp.asarray(y, dtype)
+    return solve_least_squares(x, y, weights, mask, may_be_collinear)
 
 
 def solve_least_squares(
@@ -85,29 +83,22 @@ def solve_least_squares(
     intercept = constant & (jnp.arange(len(origin)) == constant.argmax())
     centre = jnp.where(constant.any() & ~intercept, origin, 0)
     scaling = Scaling(centre, jnp.ones_like(centre), intercept / jnp.where(intercept, origin, 1))
-    ones, back, restored = (
-        jnp.append(a, 0) for a in (scaling.intercept_coef, -centre, origin - centre)
-    )
-    gram = congruent(congruent(sums, ones, back), jnp.zeros_like(ones).at[-1].set(1), restored)[
-        :-1, :-1
-    ]
+    ones, back = jnp.append(scaling.intercept_coef, 0), jnp.append(-centre, 0)
+    restored, last = jnp.append(origin - centre, 0), jnp.zeros_like(ones).at[-1].set(1)
+    gram = congruent(congruent(sums, ones, back), last, restored)[:-1, :-1]
 
     def products(combination: Array) -> tuple[Array, Array]:
-        left = rows.products(
-            jnp.append(scaling.undo(combination), (restored[:-1] * combination).sum())
-        )[0]
+        of_rows = jnp.append(scaling.undo(combination), (restored[:-1] * combination).sum())
+        left = rows.products(of_rows)[0]
         score, squares = left[:-1], left[-1]
         return (score + back * (score * ones).sum() + restored * score[-1])[:-1], squares
 
     found, count = regress(gram, free, products), sums[-1, -1]
-    result, is_needed = (
-        found.in_units(scaling, None, count),
-        is_ill_conditioned(gram * jnp.outer(free, free)),
-    )
+    result = found.in_units(scaling, None, count)
+    is_needed = is_ill_conditioned(gram * jnp.outer(free, free))
     if may_be_collinear:
-        result = cond(
-            is_needed, partial(_whitened_in_turn, *rows[:3], mask), lambda: result, rows, mask
-        )
+        whitened = partial(_whitened_in_turn, *rows[:3], mask)
+        result = cond(is_needed, whitened, lambda: result, rows, mask)
     is_valid = (jnp.isfinite(sums).all() & (rows.weights >= 0).all()) | (rows.weights == 0).all()
     coef, rss, df, inverse = (jnp.where(is_valid, values, jnp.nan) for values in result[:-2])
     status = jnp.where(is_valid, result.status, jnp.int32(Status.INVALID_DATA))
@@ -139,15 +130,10 @@ class _Rows(NamedTuple):
     def products(self, combination: Array | None = None) -> Array:
         """Their Gram matrix; or one row, of a combination's products with them and with itself."""
         x, y, weights, origin = self
-        counts, ones, size = (
-            weights != 0,
-            jnp.ones_like(y),
-            len(origin) + 1 + (combination is not None),
-        )
-        y, rows = (
-            jnp.where(counts, y - origin[-1], 0),
-            range(size)[0 if combination is None else -1 :],
-        )
+        counts, ones = weights != 0, jnp.ones_like(y)
+        size = len(origin) + 1 + (combination is not None)
+        y = jnp.where(counts, y - origin[-1], 0)
+        rows = range(size) if combination is None else [size - 1]
         if len(x) > _FUSED_ROWS or x.shape[1] > _FUSED_COLUMNS:
             columns = jnp.column_stack([jnp.where(counts[:, None], -x - origin[:-1], 0), y, ones])
             if combination is None:

@@ -50,11 +50,15 @@ def _any_of_lanes(count: int, batched: list[bool], flags: Array) -> tuple[Array,
     return in_any_lane(flags.any(axis=0) if batched[0] else flags), False
 
 
+def choose(is_true: Array, if_true: Any, if_false: Any) -> Any:
+    """`jnp.where`, for two pytrees."""
+    return jax.tree.map(partial(jnp.where, is_true), if_true, if_false)
+
+
 def cond(is_true: Array, if_true: Callable, if_false: Callable, *anchors: Any) -> Any:
     """`lax.cond`, for branches that depend on the anchors alone."""
-    return lax.cond(
-        is_true, *(lambda f=f: varying(f(), is_true, anchors) for f in (if_true, if_false))
-    )
+    branches = (lambda f=f: varying(f(), is_true, anchors) for f in (if_true, if_false))
+    return lax.cond(is_true, *branches)
 
 
 def while_loop(is_running: Callable, advance: Callable, first: Any, *anchors: Any) -> Any:

@@ -62,9 +62,8 @@ def elastic_net_path(
     """
     request = Request.of(x, y, dist, **options)
     problem, at, columns = request.problem, request.problem.coordinates, request.data.x.shape[1]
-    strengths, l1_ratio, factors = (
-        jnp.asarray(a, at.start.dtype) for a in (strengths, l1_ratio, factors)
-    )
+    dtype = at.start.dtype
+    strengths, l1_ratio, factors = (jnp.asarray(a, dtype) for a in (strengths, l1_ratio, factors))
     check_shape("strengths", strengths, (strengths.size,))
     check_shape("factors", factors, (columns,), ())
     strengths = strengths[:, None] * jnp.broadcast_to(factors, columns)
@@ -75,9 +74,8 @@ def elastic_net_path(
         curvature, thresholds = shrinkage.penalty(data, at)
 
         def smooth(theta: Array) -> Expansion:
-            return Penalty(curvature, 0 * theta).subtract(
-                expand(problem, data.weights, theta), at, theta
-            )
+            ridge = Penalty(curvature, 0 * theta)
+            return ridge.subtract(expand(problem, data.weights, theta), at, theta)
 
         found, settled = lasso(smooth, thresholds, at.free, theta, data.weights.sum())
         kept = ((found != 0) | (thresholds == 0))[at.coef]

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxaft.core import programs, quantities
 from jaxaft.core.distributions import WEIBULL, Distribution, takes_distribution
 from jaxaft.core.likelihood import Data, Params, Predictors
+from jaxaft.core.quantities import Quantity
 from jaxaft.core.shapes import check_shape
 
 
@@ -58,23 +59,17 @@ def mean(params: Params, x: ArrayLike, **model: Any) -> Float[Array, " n"]:
     return _at_points(quantities.MEAN, params, x, 1.0, **model)
 
 
-def predictors(params: Params, x: Any, dist: Distribution, offset: Any, x_scale: Any) -> Predictors:
+def predictors(
+    params: Params, x: Any, dist: Distribution = WEIBULL, offset: Any = None, x_scale: Any = None
+) -> Predictors:
     data = Data.checked(x, None, offset, x_scale)
     return Predictors.of(params.by_name(data, dist), data)
 
 
-def _at_points(
-    quantity: quantities.Quantity,
-    params: Params,
-    x: ArrayLike,
-    points: ArrayLike,
-    *,
-    dist: Distribution = WEIBULL,
-    offset: ArrayLike | None = None,
-    x_scale: ArrayLike | None = None,
-) -> Array:
-    at, points = predictors(params, x, dist, offset, x_scale), jnp.asarray(points)
+def _at_points(quantity: Quantity, params: Params, x: Any, points: Any, **model: Any) -> Array:
+    at, points = predictors(params, x, **model), jnp.asarray(points)
     check_shape("The times or probabilities", points, points.shape[:1])
     at = jax.tree.map(lambda leaf: leaf[:, None] if leaf.ndim else leaf, at)
-    values = quantity.estimate(dist, at, points.reshape(-1).astype(at.location.dtype), None)
+    flat = points.reshape(-1).astype(at.location.dtype)
+    values = quantity.estimate(model.get("dist", WEIBULL), at, flat, None)
     return values.reshape(len(values), *points.shape)

@@ -21,6 +21,7 @@ _LOG_ZERO = -1e6
 
 
 class Quantity(NamedTuple):
+    name: str
     link: _Function
     """The quantity on a scale where its estimate is nearly normal."""
     inverse: Callable[[Array], Array] = jnp.exp
@@ -44,20 +45,16 @@ class Quantity(NamedTuple):
 
         def along(direction: Array) -> tuple[Array, Array]:
             tangent = [jnp.full_like(leaf, direction[i]) for i, leaf in enumerate(leaves)]
-            return jax.jvp(
-                lambda at: self.link(dist, at, point, given),
-                (at,),
-                (jax.tree.unflatten(structure, tangent),),
-            )
+            moved = jax.tree.unflatten(structure, tangent)
+            return jax.jvp(lambda at: self.link(dist, at, point, given), (at,), (moved,))
 
         linked, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(leaves)))
         pairs = [(a, b) for a in range(len(leaves)) for b in range(len(leaves))]
         variance = sum(slopes[a] * covariance[:, a, b, None] * slopes[b] for a, b in pairs)
         margin = jnp.where(linked == -jnp.inf, 0, jnp.sqrt(jnp.maximum(variance, 0)))
         ends = self.inverse(linked - margin), self.inverse(linked + margin)
-        lower, upper = jnp.clip(
-            jnp.stack([jnp.minimum(*ends), jnp.maximum(*ends)]), *self.bounds(point, given)
-        )
+        in_order = jnp.stack([jnp.minimum(*ends), jnp.maximum(*ends)])
+        lower, upper = jnp.clip(in_order, *self.bounds(point, given))
         infinite = linked == jnp.inf
         return jnp.where(infinite, jnp.nan, lower), jnp.where(infinite, jnp.inf, upper)
 
@@ -120,16 +117,16 @@ def _log_remaining_life(dist: Distribution, at: Predictors, point: Array, given:
     return jnp.where(law.log_mgf(scale) == jnp.inf, jnp.inf, at.location + beyond - law.log_sf(z))
 
 
-LOCATION = Quantity(lambda dist, at, point, given: at.location, lambda linked: linked)
-SURVIVAL = Quantity(_log_cumulative_hazard, lambda linked: jnp.exp(-jnp.exp(linked)), _survival)
-CUMULATIVE_HAZARD = Quantity(_log_cumulative_hazard, direct=_cumulative_hazard)
-HAZARD = Quantity(_log_hazard)
-QUANTILE = Quantity(_log_quantile, nodes=4, bounds=lambda _, given: (given, None))
-LOG_QUANTILE = Quantity(_log_quantile, lambda linked: linked, nodes=4)
-MEAN = Quantity(_log_mean, nodes=16)
+LOCATION = Quantity("location", lambda dist, at, point, given: at.location, lambda linked: linked)
+SURVIVAL = Quantity("survival", _log_cumulative_hazard, lambda u: jnp.exp(-jnp.exp(u)), _survival)
+CUMULATIVE_HAZARD = Quantity("cumulative_hazard", _log_cumulative_hazard, direct=_cumulative_hazard)
+HAZARD = Quantity("hazard", _log_hazard)
+QUANTILE = Quantity("quantile", _log_quantile, nodes=4, bounds=lambda _, given: (given, None))
+LOG_QUANTILE = Quantity("log_quantile", _log_quantile, lambda linked: linked, nodes=4)
+MEAN = Quantity("mean", _log_mean, nodes=16)
 # Each row brings its own probability, in the place of a time survived.
-DRAW = Quantity(lambda dist, at, _, uniform: _log_quantile(dist, at, uniform, None), nodes=4)
+DRAW = Quantity("time", lambda dist, at, _, p: _log_quantile(dist, at, p, None), nodes=4)
 RESTRICTED_MEAN = Quantity(
-    _log_restricted_mean, nodes=TILTED_NODES, bounds=lambda horizon, _: (None, horizon)
+    "restricted_mean", _log_restricted_mean, nodes=TILTED_NODES, bounds=lambda t, _: (None, t)
 )
-REMAINING_LIFE = Quantity(_log_remaining_life, nodes=TILTED_NODES)
+REMAINING_LIFE = Quantity("remaining_life", _log_remaining_life, nodes=TILTED_NODES)

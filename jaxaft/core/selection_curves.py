@@ -107,9 +107,8 @@ def envelope(
     check_shape("loss", loss, loss.shape[:1])
     check_shape("penalty", penalty, loss.shape)
     penalty = jnp.asarray(penalty, loss.dtype)
-    before, after, on_hull = _walk_hull(
-        *lax.stop_gradient((loss, penalty, jnp.asarray(lambda_max))), tolerance
-    )
+    steady = lax.stop_gradient((loss, penalty, jnp.asarray(lambda_max)))
+    before, after, on_hull = _walk_hull(*steady, tolerance)
 
     def knot(neighbour: Array, end: ArrayLike) -> Array:
         exists = neighbour >= 0
@@ -118,11 +117,8 @@ def envelope(
         return jnp.where(exists, jnp.clip(crossing, 0, lambda_max), end)
 
     start, stop = knot(before, 0), knot(after, lambda_max)
-    return Envelope(
-        jnp.where(on_hull, start, jnp.nan),
-        jnp.where(on_hull, stop, jnp.nan),
-        jnp.where(on_hull, stop - start, 0),
-    )
+    ends = jnp.where(on_hull, start, jnp.nan), jnp.where(on_hull, stop, jnp.nan)
+    return Envelope(*ends, jnp.where(on_hull, stop - start, 0))
 
 
 class SoftEnvelope(NamedTuple):

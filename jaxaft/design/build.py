@@ -42,11 +42,8 @@ def build_design(formula: str | Surv, data: Tabular, options: Options = _DEFAULT
     scale_formula = options.scale if isinstance(options.scale, str) else None
     parsed = parse(formula, scale_formula, tuple(table.names), options.reserved(table.names))
     options = _with_markers(options, parsed)
-    extras = {
-        option: table.beside(given, option)
-        for option, given in (("weights", options.weights), ("cluster", options.cluster))
-        if given is not None
-    }
+    given = {"weights": options.weights, "cluster": options.cluster}
+    extras = {name: table.beside(own, name) for name, own in given.items() if own is not None}
     weighting = Weighting(np.ones(len(table.labels)), None)
     if "weights" in extras:
         weighting = Weighting.of(read_weights(*extras["weights"], table.labels), options)
@@ -103,9 +100,8 @@ def _code(parsed: ParsedFormula, frame: Frame) -> tuple[Coding, Coding | None, C
     location, x = Coding.learn(parsed.terms, frame)
     offset = scale = offsets = x_scale = None
     if parsed.offsets:
-        offset, offsets = Coding.learn(
-            tuple((text,) for text in parsed.offsets), frame, is_offset=True
-        )
+        formula = tuple((text,) for text in parsed.offsets)
+        offset, offsets = Coding.learn(formula, frame, is_offset=True)
         if offset.levels or max(offset.widths) > 1:
             shown = messages.listing(offset.term_names)
             raise ValueError(f"An offset is one number for each row, but {shown} is not.")

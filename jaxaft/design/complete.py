@@ -66,9 +66,8 @@ def complete_rows(
         notes.append(f"Left out {messages.count((~counted).sum(), 'row')} of weight 0.")
     temporal = [name for name, column in source.columns.items() if columns.is_temporal(column)]
     if temporal:
-        notes.append(
-            f"Durations from {messages.listing([*map(names.decode, temporal)])} are in days."
-        )
+        shown = messages.listing([*map(names.decode, temporal)])
+        notes.append(f"Durations from {shown} are in days.")
     return frame, complete, notes
 
 

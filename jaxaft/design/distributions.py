@@ -53,9 +53,8 @@ def identity(dist: core.Distribution) -> tuple[Any, ...]:
 
 
 def check_scale(dist: core.Distribution, spec: Specification) -> None:
-    if dist.fixed_scale is not None and (
-        spec.scale or spec.fixed_scale not in (None, dist.fixed_scale)
-    ):
+    sets_another = spec.scale or spec.fixed_scale not in (None, dist.fixed_scale)
+    if dist.fixed_scale is not None and sets_another:
         raise ValueError(
             f"The {dist.name.lower()} distribution fixes the scale at {dist.fixed_scale:g}, so it "
             "takes neither scale= nor strata(). Use dist='weibull'."
@@ -65,11 +64,9 @@ def check_scale(dist: core.Distribution, spec: Specification) -> None:
 def _checked(dist: core.Custom) -> core.Custom:
     try:
         dist = replace(dist, fingerprint=identity(dist)[-1])
-        ranges = [own.bounds or (-np.inf, np.inf) for own in dist.parameters]
-        moved = tuple(
-            min(a + _SHAPE_STEP, (a + high) / 2)
-            for a, (_, high) in zip(dist.starts[0], ranges, strict=True)
-        )
+        highs = [own.bounds[1] if own.bounds else np.inf for own in dist.parameters]
+        first = np.array(dist.starts[0])
+        moved = tuple(np.minimum(first + _SHAPE_STEP, (first + highs) / 2).tolist())
         for shapes in dict.fromkeys([*dist.starts, moved]):
             dist = _check_custom(dist, shapes)
         return dist
@@ -92,10 +89,8 @@ class _Inconsistent(ValueError):
 def _check_custom(dist: core.Custom, shapes: tuple[float, ...]) -> core.Custom:
     """A density that is not the survival function's would give a wrong fit without a sign."""
     with batching.own_settings():
-        evaluate = batching.one_off(_densities, work=len(_PROBES))
-        survival, density, implied, bends = jax.device_get(
-            evaluate(dist, _PROBES, np.array(shapes, float))
-        )
+        evaluate, values = batching.one_off(_densities, work=len(_PROBES)), np.array(shapes)
+        survival, density, implied, bends = jax.device_get(evaluate(dist, _PROBES, values))
     where = "".join(f", {own.name} = {a:g}" for own, a in zip(dist.parameters, shapes, strict=True))
     wrong = ~np.isclose(density, implied, rtol=1e-5, atol=1e-12)
     wrong[0] = abs(survival[0] - 1) > 0.01

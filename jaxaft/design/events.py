@@ -73,6 +73,5 @@ def _event_code(distinct: list[Any]) -> syntax.Node:
     named = [value for value in distinct if str(value).strip().lower() in _EVENT_WORDS]
     if distinct == [1, 2]:
         return syntax.Literal(2)
-    return (
-        syntax.Literal(named[0]) if len(distinct) == 2 and len(named) == 1 else syntax.Name("...")
-    )
+    is_evident = len(distinct) == 2 and len(named) == 1
+    return syntax.Literal(named[0]) if is_evident else syntax.Name("...")

@@ -89,9 +89,7 @@ def _parse(
 def _parse_scale(scale: str, names: Names, dot: list[str]) -> Terms:
     response, right = parsing.parse_formula(scale)
     terms = expand(right, names, dot)
-    has_marker = any(
-        _is_call(f, marker) for term in terms for f in term for marker in _NOT_OF_SCALE
-    )
+    has_marker = any(_is_call(f, name) for term in terms for f in term for name in _NOT_OF_SCALE)
     if response is not None or CONSTANT not in terms or has_marker:
         raise ValueError(
             f"scale={scale!r} cannot be used. Give terms with an intercept and no response, "
@@ -127,12 +125,8 @@ def _as_term(factor: str) -> str:
 
 def _offsets_and_clusters(right: Node, names: Names) -> list[str]:
     calls = (node for node in syntax.walk(right) if isinstance(node, Call))
-    return [
-        names.encode(argument.value)
-        for call in calls
-        if call.function in ("offset", "cluster")
-        for argument in call.arguments
-    ]
+    markers = (call for call in calls if call.function in ("offset", "cluster"))
+    return [names.encode(argument.value) for call in markers for argument in call.arguments]
 
 
 def _is_call(factor: str, function: str) -> bool:

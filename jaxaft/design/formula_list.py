@@ -20,10 +20,8 @@ class FormulaList:
         self._formulas = formulas
         self._parsed = [parse(text, None, names, options.reserved(names)) for text in formulas]
         for text, parsed in zip(formulas, self._parsed, strict=True):
-            if (
-                _fixed_parts(parsed) != _fixed_parts(self._parsed[0])
-                or CONSTANT not in parsed.terms
-            ):
+            is_alike = _fixed_parts(parsed) == _fixed_parts(self._parsed[0])
+            if not is_alike or CONSTANT not in parsed.terms:
                 raise ValueError(
                     "The candidates must all have an intercept and the same response, offsets, "
                     f"strata and clusters, but {text!r} does not. The first is {formulas[0]!r}."

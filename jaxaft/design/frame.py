@@ -39,17 +39,13 @@ class Frame:
 
     def used_by(self, text: str) -> dict[str, pd.Series]:
         """The columns that encoded text names, under their own names."""
-        return {
-            self.names.columns[i]: as_series(self.columns[self.names.stand_ins[i]])
-            for i in self.names.positions(text)
-        }
+        names, positions = self.names, self.names.positions(text)
+        return {names.columns[i]: as_series(self.columns[names.stand_ins[i]]) for i in positions}
 
     def to_pandas(self) -> pd.DataFrame:
         """All the columns under their own names and the caller's index. They are not copied."""
-        shown = self.columns | {
-            name: as_series(self.columns[name]).mask(cells).array
-            for name, cells in self.gaps.items()
-        }
+        masked = {name: as_series(self.columns[name]).mask(gap) for name, gap in self.gaps.items()}
+        shown = self.columns | {name: column.array for name, column in masked.items()}
         columns = {self.names.decode(name): values for name, values in shown.items()}
         return pd.DataFrame(columns, self.labels, copy=False)
 

@@ -25,9 +25,8 @@ def read_observed(spec: Specification, table: Table) -> tuple[Data | None, Flags
         )
     (data, coded), names = spec.read(table), spec.names
     # The saved text has stand-ins already, and under these names each stands for itself.
-    call = parse_response(
-        parsing.parse_expression(spec.response), Names(names.stand_ins, names.constants)
-    )
+    as_saved = Names(names.stand_ins, names.constants)
+    call = parse_response(parsing.parse_expression(spec.response), as_saved)
     source, bounds, complete = Source.of(table, names, call.text), call.may_be_missing, coded.copy()
     needed, lenient = gaps.split(list(call.roles.values()), names)
     for name, cells in source.missing.items():

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxaft import messages
 from jaxaft.arrays import Floats, Integers
-from jaxaft.core.likelihood.sampling import PowerSampling
+from jaxaft.core.likelihood import PowerSampling
 from jaxaft.design import columns
 
 

@@ -62,9 +62,8 @@ def read_numbers(call: SurvCall, frame: Frame) -> Times:
     if set(call.roles) != {"time"}:
         raise ValueError("A linear model's response is a bare column, with no censoring.")
     values = _durations(call.roles["time"], frame)
-    _refuse(
-        call.roles["time"], frame, "a number", {"not finite": (~np.isfinite(values), _NOT_FINITE)}
-    )
+    faults = {"not finite": (~np.isfinite(values), _NOT_FINITE)}
+    _refuse(call.roles["time"], frame, "a number", faults)
     return Times(values, np.ones(frame.rows, bool))
 
 
@@ -141,11 +140,8 @@ def _check_no_flag(call: SurvCall, frame: Frame) -> None:
     last = evaluate_rows(call.roles["upper"], frame)
     if last.dtype.kind not in "biuf" or not np.isin(last, range(4)).all():
         return
-    if (
-        last.dtype == bool
-        or last.max() <= 1
-        or (_durations(call.roles["lower"], frame) > last).any()
-    ):
+    is_flag = last.dtype == bool or last.max() <= 1
+    if is_flag or (_durations(call.roles["lower"], frame) > last).any():
         first, second, third = (frame.names.decode(r, quoted=True) for r in call.roles.values())
         raise ValueError(
             f"{third!r} looks like an event flag or code, but type='interval2' has none: its three "
@@ -170,9 +166,8 @@ def _with_entry(times: Times, call: SurvCall, frame: Frame) -> Times:
             "origin. Give an event on the day of entry half a unit of follow-up; a row that was "
             "censored on that day says nothing, and can be dropped."
         )
-    return times._replace(
-        lower=np.maximum(times.lower, entry), entry=entry if entry.any() else None
-    )
+    lower = np.maximum(times.lower, entry)
+    return times._replace(lower=lower, entry=entry if entry.any() else None)
 
 
 def _durations(expression: str, frame: Frame) -> Floats:

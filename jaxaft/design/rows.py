@@ -68,12 +68,8 @@ class Design:
             for values, group in used.groupby(list(used), observed=True):
                 if rows[group.index].all() and left[group.index].any():
                     left[group.index] = False
-                    levels.append(
-                        " and ".join(
-                            f"{column} is {messages.listing([value])}"
-                            for column, value in zip(used, values, strict=True)
-                        )
-                    )
+                    shown = (messages.listing([value]) for value in values)
+                    levels.append(" and ".join(map("{} is {}".format, used, shown)))
         places = [f"where {level}" for level in levels]
         return " or ".join(places + ([f"in {self.frame.where(left)}"] if left.any() else []))
 
@@ -86,9 +82,7 @@ class Design:
                 if term.factors < kept.factors and term not in terms:
                     raise ValueError(f"{kept.name!r} needs its margin {term.name!r} too.")
         location, columns = spec.location.subset(terms)
-        return replace(
-            self,
-            spec=replace(spec, formula=spec.spelled(location), location=location),
-            data=self.data.with_x(self.x[:, columns]),
-            reference=self.reference and self.reference.with_x(self.reference.x[:, columns]),
-        )
+        spec = replace(spec, formula=spec.spelled(location), location=location)
+        data = self.data.with_x(self.x[:, columns])
+        reference = self.reference and self.reference.with_x(self.reference.x[:, columns])
+        return replace(self, spec=spec, data=data, reference=reference)

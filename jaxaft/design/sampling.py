@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from jaxaft import batching, core, messages
 from jaxaft.arrays import Flags, Floats
-from jaxaft.core.likelihood import Data
-from jaxaft.core.likelihood.sampling import Sampling, WeightTable
+from jaxaft.core.likelihood import Data, Sampling, WeightTable
 from jaxaft.design.frame import Frame
 from jaxaft.design.options import Options, read_weights
 from jaxaft.design.rows import Design
@@ -43,11 +42,8 @@ def sampling_of(spec: Specification) -> Sampling | None:
 def with_sampling(design: Design, table: Table, options: Options) -> Design:
     sampling, spec = options.sampling, design.spec
     check_response(design.times, design.frame, sampling)
-    spec = replace(
-        spec,
-        sampling=_KEYS.get(type(sampling), "function"),
-        order=sampling.order if isinstance(sampling, Sampling) else None,
-    )
+    order = sampling.order if isinstance(sampling, Sampling) else None
+    spec = replace(spec, sampling=_KEYS.get(type(sampling), "function"), order=order)
     sources, parts, counts = [(table, design.complete)], [design.data], None
     if options.population is not None:
         source, covariates, counts, notes = _read_population(spec, options)
@@ -58,9 +54,8 @@ def with_sampling(design: Design, table: Table, options: Options) -> Design:
         # A table is centred on its row's time, so a reference row is given a likely one.
         time = np.exp(np.clip(covariates.x @ coef + covariates.offset_or_zero, -300, 300))
         upper = None if design.times.upper is None else time
-        parts.append(
-            covariates._replace(y=Times(time, np.ones(len(time), bool), upper), weights=counts)
-        )
+        stand_ins = Times(time, np.ones(len(time), bool), upper)
+        parts.append(covariates._replace(y=stand_ins, weights=counts))
         sources.append(source)
 
     samplings = [sampling] * len(parts)
@@ -123,9 +118,8 @@ def _read_population(
         raise ValueError("population= has no row in which every column of the terms has a value.")
     notes = []
     if dropped := int((~complete | np.isnan(counts)).sum()):
-        notes.append(
-            f"Dropped {dropped:,} of {len(used):,} rows of population= with missing values."
-        )
+        share = f"{dropped:,} of {len(used):,} rows"
+        notes.append(f"Dropped {share} of population= with missing values.")
         messages.warn(notes[0], DataWarning)
     return (table, used), covariates.take(used[complete]), counts[used], notes
 
@@ -159,8 +153,7 @@ def _tabulate(
     first, *others = (table.labels[rows] for table, rows in sources)
     labels = first.append([pd.Index([f"{label} of population=" for label in o]) for o in others])
     with batching.own_settings():
-        whole = tabulate(
-            function, Columns(column, sources[0][0].names), np.concatenate(times), labels, spread
-        )
+        by_name = Columns(column, sources[0][0].names)
+        whole = tabulate(function, by_name, np.concatenate(times), labels, spread)
     spans = [slice(len(first)), slice(len(first), None)][: len(sources)]
     return [jax.tree.map(lambda leaf, span=span: leaf[span], whole) for span in spans]

@@ -99,9 +99,8 @@ class Specification:
             size = f"{messages.count(self.n, 'subject')} in {size}"
         size += messages.when(self.weight_kind == "sampling", " with sampling weights")
         size += f" in {messages.count(self.clusters, 'cluster')}" if self.clusters else ""
-        inexact = [
-            f"{self.counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if self.counts[k]
-        ]
+        counts = self.counts
+        inexact = [f"{counts[k]:,.12g} {k}-censored" for k in ("left", "interval") if counts[k]]
         if not with_events or self.sampling not in (None, "length_biased"):
             return size
         size += f", {messages.count(self.events, 'event')}"
@@ -170,9 +169,6 @@ class Specification:
         return frame
 
     def covariates(self, frame: Frame) -> Data:
-        return Data.of(
-            self.location.apply(frame),
-            None,
-            self.offset.apply(frame).sum(axis=1) if self.offset else None,
-            self.scale.apply(frame) if self.scale else None,
-        )
+        x = self.location.apply(frame)
+        offset = self.offset.apply(frame).sum(axis=1) if self.offset else None
+        return Data.of(x, None, offset, self.scale.apply(frame) if self.scale else None)

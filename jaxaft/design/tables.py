@@ -72,8 +72,5 @@ def _shape(values: Any) -> tuple[int, ...]:
 
 def _entry(values: Any) -> Any:
     """Of a dict. pandas aligns a Series by its index, and repeats a single value."""
-    return (
-        values
-        if isinstance(values, pd.Series) or len(_shape(values)) != 1
-        else as_column(values).array
-    )
+    is_kept = isinstance(values, pd.Series) or len(_shape(values)) != 1
+    return values if is_kept else as_column(values).array

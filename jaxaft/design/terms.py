@@ -94,17 +94,11 @@ class Coding:
     def terms(self) -> tuple[Term, ...]:
         """All but the intercept."""
         stops = np.cumsum(self.widths).tolist()
+        parts = zip(map(frozenset, self.formula), self.term_names, self.widths, stops, strict=True)
         return tuple(
-            Term(
-                name,
-                tuple(range(stop - width, stop)),
-                frozenset(term),
-                frozenset(term) & frozenset(self.levels),
-            )
-            for term, name, width, stop in zip(
-                self.formula, self.term_names, self.widths, stops, strict=True
-            )
-            if term != CONSTANT
+            Term(name, tuple(range(stop - width, stop)), factors, factors.intersection(self.levels))
+            for factors, name, width, stop in parts
+            if factors != frozenset(CONSTANT)
         )
 
     def subset(self, terms: list[Term]) -> tuple[Self, list[int]]:
@@ -119,9 +113,8 @@ class Coding:
 
 
 def _factors(formula: Terms) -> list[str]:
-    return list(
-        dict.fromkeys(factor for term in formula for factor in term if (factor,) != CONSTANT)
-    )
+    factors = (factor for term in formula for factor in term if (factor,) != CONSTANT)
+    return list(dict.fromkeys(factors))
 
 
 def _label(factors: tuple[str, ...], frame: Frame) -> str:

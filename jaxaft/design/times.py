@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxaft import core
 from jaxaft.arrays import Flags, Floats
-from jaxaft.core.likelihood.sampling import Sampling
+from jaxaft.core.likelihood import Sampling
 
 
 class Times(NamedTuple):
@@ -48,9 +48,9 @@ class Times(NamedTuple):
     @property
     def finite_bound(self) -> Floats:
         """The lower bound; on a left-censored row, the upper."""
-        return (
-            self.lower if self.upper is None else np.where(self.lower > 0, self.lower, self.upper)
-        )
+        if self.upper is None:
+            return self.lower
+        return np.where(self.lower > 0, self.lower, self.upper)
 
     def is_informative(self, weights: Floats) -> Any:
         """`Response.is_informative`, for the weights of one replicate or of several."""

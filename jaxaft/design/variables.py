@@ -116,11 +116,8 @@ def _levels(factor: str, value: factors.Contrasted, frame: Frame) -> Levels:
             "rows a level of their own."
         )
     contrast = value.contrast
-    if (
-        contrast
-        and contrast.name in _TAKE_A_BASE
-        and contrast.arguments == (len(coded.categories),)
-    ):
+    takes_a_base = contrast and contrast.name in _TAKE_A_BASE
+    if contrast and takes_a_base and contrast.arguments == (len(coded.categories),):
         raise ValueError(
             f"In {frame.show(factor)}, R reads the number as how many levels there are, and "
             "formulaic as the reference level. Leave it out, or name that level with base=."

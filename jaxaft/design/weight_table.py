@@ -79,16 +79,14 @@ class _Block:
     def roughness(self, start: Floats, stop: Floats) -> Floats:
         """How far w is from smooth on each panel, both as it is and on the log scale."""
         inset = np.minimum(1e-9 * self.unit, (stop - start) / 100)
-        logs = np.maximum(
-            self.log_weight(np.linspace(start + inset, stop - inset, 9, axis=-1)), -800
-        )
+        points = np.linspace(start + inset, stop - inset, 9, axis=-1)
+        logs = np.maximum(self.log_weight(points), -800)
         logs -= logs.max(axis=-1, keepdims=True)
         return np.minimum(np.abs(logs @ _DIFFERENCE), np.abs(np.exp(logs) @ _DIFFERENCE))
 
     def edges(self) -> Floats:
-        ends = np.minimum(
-            _PANEL_ENDS * self.unit, _FARTHEST * (_PANEL_ENDS / _PANEL_ENDS[-1]) ** 0.5
-        )
+        farthest = _FARTHEST * (_PANEL_ENDS / _PANEL_ENDS[-1]) ** 0.5
+        ends = np.minimum(_PANEL_ENDS * self.unit, farthest)
         edges = np.tile(np.r_[-ends[::-1], 0, ends], (len(self.time), 1))
         for breaks in range(_MAX_BREAKS + 1):
             distance = np.minimum(np.abs(edges[:, :-1]), np.abs(edges[:, 1:])) / self.unit
@@ -136,17 +134,14 @@ def tabulate(
     parts = [block.edges() for block in blocks]
     # Empty panels at the centre bring the blocks to one of a few widths.
     panels = 4 * -(-(max(part.shape[1] for part in parts) - 1) // 4)
-    table = WeightTable(
-        *(np.zeros((len(time), *size)) for size in ([panels + 1], [panels * PANEL_NODES], []))  # type: ignore[arg-type]
-    )
+    widths: Any = [panels + 1], [panels * PANEL_NODES], []
+    table = WeightTable(*(np.zeros((len(time), *width)) for width in widths))  # type: ignore[arg-type]
     nodes, weights = map(np.array, gauss_legendre(PANEL_NODES))
     for block, part in zip(blocks, parts, strict=True):
         edges = np.sort(np.pad(part, [(0, 0), (0, panels + 1 - part.shape[1])]))
         widths = np.diff(edges)[..., None]
         masses = block.log_weight(edges[:, :-1, None] + widths * nodes) + np.log(widths * weights)
-        table.edges[block.rows], table.log_masses[block.rows] = (
-            edges,
-            masses.reshape(len(edges), -1),
-        )
+        table.edges[block.rows] = edges
+        table.log_masses[block.rows] = masses.reshape(len(edges), -1)
         table.at_time[block.rows] = block.log_weight(np.zeros(len(edges)))
     return table

@@ -64,9 +64,8 @@ class _Expander:
                 terms |= {key: term for key, term in found.items() if key not in terms}
                 self._check_count(len(terms))
             else:
-                self._remove(
-                    terms, found, Binary("-", before, part) if before else Unary("-", part)
-                )
+                removal = Binary("-", before, part) if before else Unary("-", part)
+                self._remove(terms, found, removal)
             before = None if isinstance(part, Literal) else part
         return terms, intercept
 
@@ -99,9 +98,8 @@ class _Expander:
         return self._set([(self._factor(node),)])
 
     def _operand(self, node: Node, whole: Node) -> _Set:
-        if isinstance(_ungrouped(node), Literal) or (
-            isinstance(node, Unary) and node.operator == "-"
-        ):
+        is_negated = isinstance(node, Unary) and node.operator == "-"
+        if is_negated or isinstance(_ungrouped(node), Literal):
             _refuse_arithmetic(whole, "has no meaning")
         terms, intercept = self.sum(node)
         if intercept is not None:
@@ -184,9 +182,8 @@ class _Expander:
     def _factor(self, node: Node) -> str:
         names, node = self._names, syntax.without_groups(node)
         is_marker = isinstance(node, Call) and node.function in MARKERS
-        text = syntax.write(
-            syntax.map_children(node, names.resolve) if is_marker else names.resolve(node)
-        )
+        resolved = syntax.map_children(node, names.resolve) if is_marker else names.resolve(node)
+        text = syntax.write(resolved)
         check_uses_column(node, text, names, may_be_constant=text.startswith("offset("))
         return text
 

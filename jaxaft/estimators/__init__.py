@@ -2,5 +2,7 @@
 
 from jaxaft.estimators.base import Estimator, Fitted
 from jaxaft.estimators.distribution_free import DistributionFree
+from jaxaft.estimators.influence import by_row
 from jaxaft.estimators.likelihood import Likelihood
-from jaxaft.estimators.model import Model, NoEstimate
+from jaxaft.estimators.model import SCALE_NAME, Model, NoEstimate, by_position, parameter_names
+from jaxaft.estimators.nonparametric import step_line

@@ -33,22 +33,19 @@ def solve_rows(
         # A reference sample ties all the rows together, so they cannot go in blocks.
         if is_large and data.y.reference is None:
             sample = in_blocks.pilot_sample(data, is_collinear)
-            given = is_collinear, in_blocks.can_guide(sample), sample, dist, fixed, start
+            given = is_collinear, in_blocks.can_guide(sample), (sample, dist, fixed, start)
             pilot = jax.device_get(batching.one_off(_pilot, 0, 1)(*given))
             return Solved(*in_blocks.solve_in_blocks(data, sample, *pilot), -np.inf, is_collinear)
         length, width = sizes.shape_of_one_fit(rows, columns)
         work = length * max(dist.nodes, data.y.nodes) * sizes.PASSES_OF_A_FIT
         start = start and start._replace(coef=batching.pad(np.asarray(start.coef), width))  # type: ignore[arg-type]
         model = is_collinear, sizes.padded_data(data, length, width), dist, fixed, start
-        result, limits, boundary = jax.tree.map(
-            np.asarray, batching.one_off(_solve, 0, work=work)(*model)
-        )
+        compiled = batching.one_off(_solve, 0, work=work)
+        result, limits, boundary = jax.tree.map(np.asarray, compiled(*model))
     real = np.r_[:columns, width : len(result.vcov)]
-    result = result._replace(
-        params=result.params._replace(coef=result.params.coef[:columns]),
-        vcov=result.vcov[np.ix_(real, real)],
-        aliased=result.aliased[:columns],
-    )
+    params = result.params._replace(coef=result.params.coef[:columns])
+    vcov, aliased = result.vcov[np.ix_(real, real)], result.aliased[:columns]
+    result = result._replace(params=params, vcov=vcov, aliased=aliased)
     return Solved(result, limits[:columns], boundary.item(), is_collinear)
 
 
@@ -61,15 +58,9 @@ def _solve(
     return solution.estimate(), solution.limits(), solution.boundary
 
 
-def _pilot(
-    is_collinear: bool,
-    is_guide: bool,
-    sample: Data,
-    dist: core.Distribution,
-    fixed: Array,
-    start: Any,
-) -> tuple[Stepper, Any, Any]:
+def _pilot(is_collinear: bool, is_guide: bool, model: tuple) -> tuple[Stepper, Any, Any]:
     """What it takes to fit more rows; and the sample's own θ and status, if it is to guide them."""
+    sample, dist, fixed, start = model
     problem = prepare(sample, dist, fixed, is_collinear=is_collinear, is_batched=False)
     stepper = Stepper.of(problem, sample.weights)
     if not is_guide:

@@ -109,7 +109,5 @@ def _shares_left(x: Floats) -> Floats:
 def _rounding(x: Floats) -> tuple[Floats, Floats]:
     least, most = x.min(axis=0), x.max(axis=0)
     distance = np.maximum(most, -least) / np.where(most > least, most - least, np.inf)
-    rounding, single_rounding = zip(
-        *(rounding_shares(block, distance) for block in blocks(x)), strict=True
-    )
-    return rounding[0], np.min(single_rounding, axis=0)
+    by_block = np.array([rounding_shares(block, distance) for block in blocks(x)])
+    return by_block[0, 0], by_block[:, 1].min(axis=0)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxaft.arrays import Flags, Floats
-from jaxaft.core.likelihood.data import LOG_SCALE
+from jaxaft.core.likelihood import LOG_SCALE
 from jaxaft.design import Design
 from jaxaft.estimators.model import Model
 
@@ -57,9 +57,8 @@ class Effects(NamedTuple):
         """The mean over distributions, so that its noise favours none of them."""
         table = np.array([np.hstack(own) for own in each]).reshape(len(each), terms + 3)
         counts = np.isfinite(table).sum(axis=0)
-        mean = np.where(np.isfinite(table), table, 0).sum(axis=0) / np.where(
-            counts > 0, counts, np.nan
-        )
+        sums = np.where(np.isfinite(table), table, 0).sum(axis=0)
+        mean = sums / np.where(counts > 0, counts, np.nan)
         return cls(mean[0], mean[1:-2], mean[-2], mean[-1])
 
     def completed(self) -> Self:
@@ -85,15 +84,12 @@ class Effects(NamedTuple):
 
 def _mean_effect(model: Model, positions: np.ndarray, bias: Floats) -> float:
     variances = np.diag(model.inverse_information)
-    usable = [
-        place for place in positions if variances[place] > 0 and place not in model.lacking.limits
-    ]
+    usable = [i for i in positions if variances[i] > 0 and i not in model.lacking.limits]
     if not usable:
         return np.nan
     unit = np.outer(*[variances[usable] ** -0.5] * 2)
-    naive, robust = (
-        a[np.ix_(usable, usable)] * unit for a in (model.inverse_information, model.covariance)
-    )
+    block = np.ix_(usable, usable)
+    naive, robust = model.inverse_information[block] * unit, model.covariance[block] * unit
     effect = np.trace(np.linalg.lstsq(naive, robust)[0]) / len(usable)
     factor = bias[usable].mean()
     return np.inf if factor == np.inf else float(effect * factor)

@@ -61,18 +61,15 @@ class DistributionFree(Estimator):
             (problems if is_dominated else notes).append(text)
             population = estimate_population(fit, self.order)
         directions = undetermined_directions(design.x, design.times.exact, fit.aliased)
-        lacking = NoEstimate(
-            dict.fromkeys(aliased, np.nan), tuple(aliased), directions, np.zeros(spec.rows, bool)
-        )
+        limits = dict.fromkeys(aliased, np.nan)
+        lacking = NoEstimate(limits, tuple(aliased), directions, np.zeros(spec.rows, bool))
         covariance, df_resid = fit.covariance, spec.clusters - 1 if spec.clusters else fit.df_resid
         model = Model(None, spec, fit.coef, covariance, covariance, lacking, df_resid=df_resid)
         return Fitted(model, Spread(fit.scale, population), problems, notes)
 
     def refit(self, design: Design, model: Model) -> Refit:
         """Least squares runs in tiles, and the rest of a method one resample at a time."""
-        as_exact = design.data._replace(
-            y=Times(design.times.lower, np.ones(design.spec.rows, bool))
-        )
+        as_exact = design.data._replace(y=Times(design.times.lower, np.ones(len(design.x), bool)))
         refitter = Refitter(as_exact, None, None, design.spec.rows)
 
         def run(_: int, weights: Floats) -> batching.Job[Floats]:
@@ -84,10 +81,8 @@ class DistributionFree(Estimator):
                 coef[lane] = each[lane].refined(coef[lane], fits.held[lane, :-1])
             return refitter.draws(fits, fitted)[:, :-1]
 
-        layout = refitter.layout
-        return Refit(
-            run, layout.call if self.method == "least_squares" else layout.tile, self.method
-        )
+        tile, call = refitter.layout
+        return Refit(run, call if self.method == "least_squares" else tile, self.method)
 
 
 def refuse_logarithm(spec: Specification) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxaft.arrays import Flags, Floats
-from jaxaft.design import Design, Times
+from jaxaft.design import Times
 from jaxaft.estimators.triangle import blocks, largest, triangle
 
 _ZERO = 1e-9
@@ -39,12 +39,11 @@ def find_divergence(x: Floats, times: Times, aliased: Flags) -> Divergence | Non
     directions = _null_space(triangle(scaled(two_sided)))
     if directions.shape[1] == 0:
         return None
-    moves = np.where(times.lower > 0, 1, -1)[~two_sided, None] * np.vstack(
-        [
-            _rounded(block @ directions, np.abs(block).max(axis=1, keepdims=True))
-            for block in scaled(~two_sided)
-        ]
+    parts = (
+        _rounded(block @ directions, np.abs(block).max(axis=1, keepdims=True))
+        for block in scaled(~two_sided)
     )
+    moves = np.where(times.lower > 0, 1, -1)[~two_sided, None] * np.vstack(list(parts))
     moves /= np.abs(moves).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
     _, first, pattern = np.unique(moves.round(12), axis=0, return_index=True, return_inverse=True)
     moves = moves[first]
@@ -57,9 +56,8 @@ def find_divergence(x: Floats, times: Times, aliased: Flags) -> Divergence | Non
         """By Farkas' lemma, whether it is positive in every direction that moves all those rows."""
         return _nearest_in_cone(moves, coefficient / np.abs(coefficient).max())[1] < 1e-7
 
-    undetermined = _rounded(_null_space(triangle(scaled(~rows))), 1).any(axis=1) & directions.any(
-        axis=1
-    )
+    unsettled = _rounded(_null_space(triangle(scaled(~rows))), 1)
+    undetermined = unsettled.any(axis=1) & directions.any(axis=1)
     limits = {
         int(column): np.inf if is_forced(along) else -np.inf if is_forced(-along) else np.nan
         for column, along in zip(columns[undetermined], directions[undetermined], strict=True)
@@ -82,16 +80,6 @@ def undetermined_directions(matrix: Floats, rows: NDArray, is_held: Flags) -> Fl
     scaled = triangle(part / size for part in blocks(matrix, rows))
     block[~is_held] = -np.linalg.lstsq(scaled[:, ~is_held], scaled[:, is_held])[0]
     return block / np.where(size > 1e-300, size, 1)[:, None]
-
-
-def describe_separated(design: Design, separated: Flags) -> str:
-    left = separated & design.times.has_event
-    sides = (
-        ("there are no events {}, so the fitted times there are infinite", separated & ~left),
-        ("every time is left-censored {}, so the fitted times there are 0", left),
-    )
-    text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
-    return text[0].upper() + text[1:]
 
 
 def _movable(moves: Floats) -> Flags:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from jaxaft import core, messages
+from jaxaft.arrays import Flags
 from jaxaft.core import Status
 from jaxaft.design import Design
 from jaxaft.design.distributions import is_built_in
@@ -30,6 +31,16 @@ def describe_aliased(names: Collection[str]) -> str:
         f"Aliased, and so NaN: {messages.listing(names, most=20)}. An aliased column is constant "
         "or a combination of earlier ones, and can be left out with no other change."
     )
+
+
+def describe_separated(design: Design, separated: Flags) -> str:
+    left = separated & design.times.has_event
+    sides = (
+        ("there are no events {}, so the fitted times there are infinite", separated & ~left),
+        ("every time is left-censored {}, so the fitted times there are 0", left),
+    )
+    text = "; ".join(words.format(design.describe(rows)) for words, rows in sides if rows.any())
+    return text[0].upper() + text[1:]
 
 
 def explain_failure(design: Design, dist: core.Distribution, estimate: core.Estimate) -> str:
@@ -58,9 +69,8 @@ def explain_failure(design: Design, dist: core.Distribution, estimate: core.Esti
     if estimate.status == Status.UNBOUNDED:
         cause = f"the model can fit the event times exactly, so the scale goes to 0{place}"
     elif unbounded := [shape.name for shape in dist.parameters if shape.bounds is None]:
-        cause = (
-            f"the likelihood rises or stays level as the scale or {' or '.join(unbounded)} runs off"
-        )
+        shapes = " or ".join(unbounded)
+        cause = f"the likelihood rises or stays level as the scale or {shapes} runs off"
         remedy = "Give the shapes ranges with bounds=, or hold one with fixed=."
     elif not drift > 0 and design.spec.sampling == "current_duration":
         cause = (

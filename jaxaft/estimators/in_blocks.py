@@ -94,9 +94,8 @@ def solve_in_blocks(
     """The estimate and its `Solution.limits`. Call it with 64-bit types enabled."""
     likelihood = _Likelihood(whole, sample, stepper.coordinates)
     stepper = stepper.for_rows(whole.weights, np.any(whole.weights * whole.y.has_density))
-    begin, advance, conclude = map(
-        partial(batching.one_off, work=1), (Stepper.begin, Stepper.advance, _conclude)
-    )
+    compiled = partial(batching.one_off, work=1)
+    begin, advance, conclude = map(compiled, (Stepper.begin, Stepper.advance, _conclude))
 
     def climb(
         stepper: Stepper, theta: Any, is_warm: bool, steps: float = np.inf, near: float = _NEAR

@@ -31,9 +31,8 @@ def by_row(function: _RowFunction, model: Model, data: Data) -> Floats:
     nodes = max(model.dist.nodes, data.y.nodes, TILTED_NODES // 16 if integrates else 1)
     work = nodes * sizes.PASSES_OF_A_FIT
     evaluate = batching.one_off(_evaluate, 0, work=work * len(data.x))
-    return batching.map_rows(
-        partial(evaluate, function, model.dist), (data.y, model.predictors(data)), work
-    )
+    rows = data.y, model.predictors(data)
+    return batching.map_rows(partial(evaluate, function, model.dist), rows, work)
 
 
 def sandwich(model: Model, design: Design) -> Floats:
@@ -44,9 +43,8 @@ def sandwich(model: Model, design: Design) -> Floats:
 
 def independent_totals(values: Floats, design: Design) -> Floats:
     """Parts of the rows' weighted sum whose squares add up to its variance."""
-    values = (
-        values * (np.sqrt(design.weights) if design.spec.has_repeats else design.weights)[:, None]
-    )
+    weights = np.sqrt(design.weights) if design.spec.has_repeats else design.weights
+    values = values * weights[:, None]
     if design.cluster is None:
         return values
     return np.column_stack([np.bincount(design.cluster, column) for column in values.T])

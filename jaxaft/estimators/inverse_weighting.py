@@ -45,6 +45,5 @@ class InverseWeights:
         gain = np.divide(gain, at_risk - leaving, out=0 * gain, where=at_risk - leaving > 1e-9)
         gain = np.vstack([0 * own[0], gain])
         hazard = np.vstack([0, leaving / at_risk])
-        return own + (
-            gain[reached] * ~self._event[:, None] - np.cumsum(gain * hazard, axis=0)[reached]
-        )
+        compensator = np.cumsum(gain * hazard, axis=0)[reached]
+        return own + (gain[reached] * ~self._event[:, None] - compensator)

@@ -9,8 +9,7 @@ import numpy as np
 
 from jaxaft import batching, core, messages
 from jaxaft.arrays import Flags, Floats
-from jaxaft.core.likelihood import Data
-from jaxaft.core.likelihood.data import LOG_SCALE
+from jaxaft.core.likelihood import LOG_SCALE, Data
 from jaxaft.core.status import Status, has_estimate, is_maximum
 from jaxaft.design import Design, check_scale, distributions
 from jaxaft.errors import FitError
@@ -18,11 +17,7 @@ from jaxaft.estimators import explanations, influence, moments
 from jaxaft.estimators.at_once import Solved, solve_rows
 from jaxaft.estimators.base import Estimator, Fitted
 from jaxaft.estimators.collinearity import describe_collinear
-from jaxaft.estimators.divergence import (
-    describe_separated,
-    find_divergence,
-    undetermined_directions,
-)
+from jaxaft.estimators.divergence import find_divergence, undetermined_directions
 from jaxaft.estimators.model import Model, NoEstimate, parameter_blocks
 from jaxaft.estimators.refitting import Refitter
 from jaxaft.resampling import Refit
@@ -45,19 +40,15 @@ class Likelihood(Estimator):
 
     def reduce(self, design: Design) -> tuple[Data, Floats]:
         """The pooled rows, with any fixed column in the offset; and the other fixed values."""
-        data, columns, values = (
-            design.pooled,
-            design.x.shape[1],
-            self._among_nan(design, self.fixed),
-        )
+        data, columns = design.pooled, design.x.shape[1]
+        values = self._among_nan(design, self.fixed)
         if design.spec.fixed_scale:
             values[columns] = np.log(design.spec.fixed_scale)
         if len(held := np.flatnonzero(~np.isnan(values[:columns]))):
             x, shift = data.x.copy(order="K"), np.einsum("np,p->n", data.x[:, held], values[held])
             x[:, held] = 0
-            data = data.with_x(x)._replace(
-                offset=shift + data.offset_or_zero if shift.any() else data.offset
-            )
+            offset = shift + data.offset_or_zero if shift.any() else data.offset
+            data = data.with_x(x)._replace(offset=offset)
         return data, values[columns:]
 
     def maximise(self, design: Design, separated: Flags | None = None) -> tuple[Solved, list[str]]:
@@ -72,10 +63,8 @@ class Likelihood(Estimator):
             )
         if not self.start:
             return solve_rows(data, self.dist, fixed, None), []
-        start, scales = (
-            self._among_nan(design, self.start),
-            parameter_blocks(design.spec, self.dist)[LOG_SCALE],
-        )
+        start = self._among_nan(design, self.start)
+        scales = parameter_blocks(design.spec, self.dist)[LOG_SCALE]
         start[list(self.fixed)] = np.nan
         parts: Any = np.split(start, [scales.start, scales.stop])
         own = solve_rows(data, self.dist, fixed, core.Params(*parts))
@@ -103,11 +92,9 @@ class Likelihood(Estimator):
         aliased = self._held(solved.estimate, design)
         limits = dict.fromkeys(aliased, np.nan)
         # Steps can also run out on the way to infinity, where rows are separated only narrowly.
-        if solved.estimate.status in (Status.DIVERGING, Status.NOT_CONVERGED) and (
-            divergence := find_divergence(
-                design.x, design.times, np.asarray(solved.estimate.aliased)
-            )
-        ):
+        may_diverge = solved.estimate.status in (Status.DIVERGING, Status.NOT_CONVERGED)
+        is_held = np.asarray(solved.estimate.aliased)
+        if may_diverge and (divergence := find_divergence(design.x, design.times, is_held)):
             separated, limits = divergence.rows, limits | divergence.limits
             solved, notes = self.maximise(design, separated)
         estimate, loglik = solved.estimate, float(solved.estimate.loglik)
@@ -119,14 +106,10 @@ class Likelihood(Estimator):
             lost = np.array(spec.columns)[solved.limits != 0]
             raise FitError(explanations.explain_lost_columns(design, lost), loglik)
 
-        values, covariance = (
-            np.hstack(jax.tree.leaves(estimate.params)),
-            np.asarray(estimate.vcov),
-        )
+        values, covariance = np.hstack(jax.tree.leaves(estimate.params)), np.asarray(estimate.vcov)
         values[list(self.fixed)] = list(self.fixed.values())
-        lacking = NoEstimate(
-            limits, tuple(aliased), self._directions(design, estimate, ~separated), separated
-        )
+        directions = self._directions(design, estimate, ~separated)
+        lacking = NoEstimate(limits, tuple(aliased), directions, separated)
         model = Model(dist, spec, values, covariance, covariance, lacking, tuple(self.fixed))
         moments.check_tails(model, design)
         if spec.robust:
@@ -136,8 +119,7 @@ class Likelihood(Estimator):
         return Fitted(model, loglik, self._problems(model, design, solved.is_collinear), notes)
 
     def refit(self, design: Design, model: Model) -> Refit:
-        (data, fixed), rows = self.reduce(design), design.spec.rows
-        refitter = Refitter(data, self.dist, fixed, rows)
+        refitter = Refitter(*self.reduce(design), self.dist, rows := design.spec.rows)
 
         def run(_: int, weights: Floats) -> batching.Job[Floats]:
             weights[:, :rows] *= ~model.lacking.separated
@@ -163,15 +145,12 @@ class Likelihood(Estimator):
 
     def _directions(self, design: Design, estimate: core.Estimate, rows: Flags) -> Floats:
         held, positions = self._held(estimate, design), np.arange(len(estimate.vcov))
-        directions, blocks = (
-            np.zeros((len(positions), len(held))),
-            parameter_blocks(design.spec, self.dist),
-        )
+        directions = np.zeros((len(positions), len(held)))
+        blocks = parameter_blocks(design.spec, self.dist)
         for name, matrix in design.data.designs.items() if held else ():
             is_free = ~np.isin(own := positions[blocks[name]], list(self.fixed))
-            block = undetermined_directions(
-                matrix[:, is_free] if self.fixed else matrix, rows, np.isin(own[is_free], held)
-            )
+            free_columns = matrix[:, is_free] if self.fixed else matrix
+            block = undetermined_directions(free_columns, rows, np.isin(own[is_free], held))
             directions[np.ix_(own[is_free], np.isin(held, own))] = block
         return directions
 
@@ -179,14 +158,14 @@ class Likelihood(Estimator):
         lacking, problems = model.lacking, []
         if lacking.aliased:
             problems.append(explanations.describe_aliased(model.names[list(lacking.aliased)]))
-        if is_collinear and (
-            near := describe_collinear(self.reduce(design)[0].x, model.spec.columns)[1]
-        ):
+        columns = model.spec.columns
+        if is_collinear and (near := describe_collinear(self.reduce(design)[0].x, columns)[1]):
             problems.append(near)
         if lacking.diverging:
+            cause = explanations.describe_separated(design, lacking.separated)
             problems.append(
-                f"{describe_separated(design, lacking.separated)} and there is no finite estimate "
-                f"for {messages.listing(model.names[lacking.diverging], most=20)}. The other "
+                f"{cause} and there is no finite estimate for "
+                f"{messages.listing(model.names[lacking.diverging], most=20)}. The other "
                 "estimates stand. Leaving the term out would bias them: report its one limit, from "
                 "confint(method='profile')."
             )

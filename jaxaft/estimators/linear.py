@@ -56,16 +56,14 @@ class LinearFit:
     def _least_squares(self) -> Any:
         design, columns = self.design, self.design.x.shape[1]
         length, width = sizes.shape_of_one_fit(*design.x.shape)
-        data = sizes.padded_data(
-            Data.of(design.x, design.log_times, weights=self.fitted_weights), length, width
-        )
+        data = Data.of(design.x, design.log_times, weights=self.fitted_weights)
+        data = sizes.padded_data(data, length, width)
         with batching.own_settings():
             solve = batching.one_off(_solve, 0, work=length * sizes.PASSES_OF_A_FIT)
             fit = jax.device_get(solve(is_collinear(design.x), data, np.arange(width) < columns))
         inverse = fit.inverse_gram[:columns, :columns]
-        return fit._replace(
-            coef=fit.coef[:columns], inverse_gram=inverse, aliased=fit.aliased[:columns]
-        )
+        coef, aliased = fit.coef[:columns], fit.aliased[:columns]
+        return fit._replace(coef=coef, inverse_gram=inverse, aliased=aliased)
 
     @property
     def aliased(self) -> Flags:
@@ -147,10 +145,8 @@ class GehanFit(LinearFit):
         design, rows, slopes = self.design, self.weights > 0, 1 + np.flatnonzero(~aliased[1:])
         x = design.x[:, slopes] if rows.all() else design.x[np.ix_(rows, slopes)]
         means, residuals = np.average(x, 0, self.weights[rows]), design.log_times - design.x @ coef
-        change, coef = (
-            self._ranks(self.weights[rows]).solve(x - means, residuals[rows]),
-            coef.copy(),
-        )
+        change = self._ranks(self.weights[rows]).solve(x - means, residuals[rows])
+        coef = coef.copy()
         coef[slopes] += change
         coef[0] -= means @ change
         return coef

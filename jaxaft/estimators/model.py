@@ -11,8 +11,7 @@ import pandas as pd
 
 from jaxaft import messages
 from jaxaft.arrays import Flags, Floats, Integers
-from jaxaft.core.likelihood import Data, Predictors
-from jaxaft.core.likelihood.data import LOCATION, LOG_SCALE
+from jaxaft.core.likelihood import LOCATION, LOG_SCALE, Data, Predictors
 from jaxaft.design import Specification
 
 SCALE_NAME = "log(scale)"
@@ -29,9 +28,7 @@ def parameter_blocks(spec: Specification, dist: Any) -> dict[str, slice]:
         widths[LOG_SCALE] = len(spec.scale.columns) if spec.scale else 1
         widths |= {shape.name: 1 for shape in dist.parameters}
     stops = np.cumsum(list(widths.values())).tolist()
-    return {
-        name: slice(stop - widths[name], stop) for name, stop in zip(widths, stops, strict=True)
-    }
+    return {name: slice(end - widths[name], end) for name, end in zip(widths, stops, strict=True)}
 
 
 def parameter_names(spec: Specification, dist: Any) -> pd.Index:
@@ -149,9 +146,8 @@ class Model:
 
     def is_determined(self, data: Data) -> Flags:
         """Which rows' predictors the fitted data determine."""
-        return is_determined(
-            sum(a @ self.lacking.directions[block] for a, block in self.designs(data))
-        )
+        directions = self.lacking.directions
+        return is_determined(sum(a @ directions[block] for a, block in self.designs(data)))
 
 
 def predictors(blocks: dict[str, slice], values: Floats, data: Data) -> Predictors:
@@ -160,9 +156,8 @@ def predictors(blocks: dict[str, slice], values: Floats, data: Data) -> Predicto
     if values.ndim == 1:
         named = {name: own if name in data.designs else own[0] for name, own in named.items()}
     # A BLAS call would leave its threads spinning on the cores that JAX is about to use.
-    return Predictors.of(
-        named | {LOG_SCALE: named.get(LOG_SCALE)}, data, partial(np.einsum, "np,...p->...n")
-    )
+    product = partial(np.einsum, "np,...p->...n")
+    return Predictors.of(named | {LOG_SCALE: named.get(LOG_SCALE)}, data, product)
 
 
 def is_determined(changes: Any) -> Flags:

@@ -39,9 +39,8 @@ def _has_moment(dist: core.Distribution, scale: float, order: float) -> bool:
 
 def _log_moments(dist: core.Distribution, scale: Array, order: Array) -> Array:
     """At each start of the shapes."""
-    return jax.vmap(lambda shapes: dist.law(scale, tuple(shapes)).log_mgf(order * scale))(
-        jnp.array(dist.starts, float)
-    )
+    starts = jnp.array(dist.starts, float)
+    return jax.vmap(lambda shapes: dist.law(scale, tuple(shapes)).log_mgf(order * scale))(starts)
 
 
 def check_tails(model: Model, design: Design) -> None:

@@ -42,16 +42,14 @@ def survival_curve(times: Times, weights: Floats) -> tuple[Floats, Floats]:
     def from_each_step(values: Floats) -> Floats:
         return np.cumsum(values[::-1])[::-1][: len(grid)]
 
-    entered = np.searchsorted(
-        grid, 0 * weights if times.entry is None else times.entry, side="right"
-    )
+    entry = 0 * weights if times.entry is None else times.entry
+    entered = np.searchsorted(grid, entry, side="right")
     not_yet_entered = from_each_step(by_step(entered, weights)[1:])
 
     def product_limit(events: Floats, leaving: Floats) -> np.ndarray:
         at_risk = from_each_step(leaving) - not_yet_entered
-        return np.cumprod(
-            1 - np.clip(events[: len(grid)] / np.maximum(at_risk, 1e-300), 0, 1 - 1e-12)
-        )
+        hazard = events[: len(grid)] / np.maximum(at_risk, 1e-300)
+        return np.cumprod(1 - np.clip(hazard, 0, 1 - 1e-12))
 
     if times.upper is None:
         leaving = by_step(first + times.exact, weights)[1:]
@@ -73,9 +71,8 @@ def _from_prevalent_cases(times: Times, weights: Floats) -> tuple[Floats, Floats
     grid = np.unique(np.where(times.has_event, times.upper_bounds, times.lower))
     # A right-censored row may have ended at its own time.
     is_interval = times.has_event & ~times.exact
-    first = np.searchsorted(
-        grid, np.where(is_interval, np.nextafter(times.lower, np.inf), times.lower)
-    )
+    earliest = np.where(is_interval, np.nextafter(times.lower, np.inf), times.lower)
+    first = np.searchsorted(grid, earliest)
     after_last = np.searchsorted(grid, times.upper_bounds, side="right")
     masses, survival = 1 / grid, np.zeros(len(grid))
     for _ in range(_MAX_ITERATIONS):

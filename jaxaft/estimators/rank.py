@@ -78,9 +78,8 @@ class Ranks(NamedTuple):
 
         highest = below[np.searchsorted(values, values + bandwidth, side="right")]
         lowest = below[np.searchsorted(values, values - bandwidth)] + own
-        return float(
-            np.average(score_at(highest) - score_at(lowest), weights=weights) / (2 * bandwidth)
-        )
+        rise = np.average(score_at(highest) - score_at(lowest), weights=weights)
+        return float(rise / (2 * bandwidth))
 
     def _totals(self, ordered_weights: np.ndarray) -> Floats:
         ranks = np.cumsum(ordered_weights)

@@ -13,9 +13,8 @@ from jaxaft import batching, core
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.batching import sizes
 from jaxaft.core.likelihood import Data
-from jaxaft.core.solver import MAX_ITERATIONS, Problem, expand, prepare, solve
+from jaxaft.core.solver import MAX_ITERATIONS, Problem, expand, prepare, restrict, solve
 from jaxaft.core.solver.normal_equations import regress_problem
-from jaxaft.core.solver.solving import restrict
 from jaxaft.core.status import Status, has_estimate
 from jaxaft.estimators import collinearity
 from jaxaft.estimators.estimable import Estimable
@@ -31,9 +30,8 @@ def prepare_tiles(
     padded = sizes.padded_data(data, sizes.rows_of_a_tile(len(data.x)))
     with batching.own_settings():
         compiled = batching.one_off(_prepare, 0, work=len(padded.x) / 2)
-        problem = compiled(
-            collinearity.is_collinear(data.x), padded, dist or core.LogNormal(), fixed
-        )
+        is_collinear = collinearity.is_collinear(data.x)
+        problem = compiled(is_collinear, padded, dist or core.LogNormal(), fixed)
     size = len(problem.coordinates.start)
     return problem, sizes.tile_layout(problem, size if problem.columns.pairs is None else 2, size)
 
@@ -63,20 +61,10 @@ def _by_likelihood(shared: tuple, lane: tuple) -> Refits:
     solution = solve(own, weights[replicate], max_iterations=MAX_ITERATIONS * is_wanted)
     fit = solution.estimate()
     variances, limits = jnp.diag(fit.vcov), None if mask is None else solution.limits()
-    score = (
-        None
-        if held_out is None
-        else expand(own, held_out[replicate], solution.climb.theta).value + 0 * fit.loglik
-    )
-    return Refits(
-        ravel_pytree(fit.params)[0],
-        variances,
-        variances == 0,
-        fit.status,
-        -2 * fit.loglik,
-        limits,
-        score,
-    )
+    score, values = None, ravel_pytree(fit.params)[0]
+    if held_out is not None:
+        score = expand(own, held_out[replicate], solution.climb.theta).value + 0 * fit.loglik
+    return Refits(values, variances, variances == 0, fit.status, -2 * fit.loglik, limits, score)
 
 
 def _by_least_squares(shared: tuple, lane: tuple) -> Refits:
@@ -84,34 +72,25 @@ def _by_least_squares(shared: tuple, lane: tuple) -> Refits:
     (problem, table, held_out), (replicate, mask, _) = shared, lane
     own = restrict(problem, weights := table[replicate], mask)
     found, at = regress_problem(own, weights), own.coordinates
-    fit, theta = (
-        found.in_units(at.location, at.basis, weights.sum()),
-        found.as_lognormal(weights)[0],
-    )
+    fit = found.in_units(at.location, at.basis, weights.sum())
+    theta, _ = found.as_lognormal(weights)
     log_scale = at.to_params(theta).log_scale
-    return Refits(
-        jnp.append(fit.coef, log_scale),
-        jnp.append(fit.se**2, jnp.nan),
-        jnp.append(jnp.diag(fit.inverse_gram) == 0, False),
-        fit.status,
-        2 * weights.sum() * log_scale,
-        0 * fit.coef,
-        None if held_out is None else expand(own, held_out[replicate], theta).value,
-    )
+    values, variances = jnp.append(fit.coef, log_scale), jnp.append(fit.se**2, jnp.nan)
+    held, loss = jnp.append(jnp.diag(fit.inverse_gram) == 0, False), 2 * weights.sum() * log_scale
+    score = None if held_out is None else expand(own, held_out[replicate], theta).value
+    return Refits(values, variances, held, fit.status, loss, 0 * fit.coef, score)
 
 
 class Refitter:
     """For pooled data, of which the first `rows` are the sample. No `dist` is least squares."""
 
     def __init__(
-        self, data: Data, dist: core.Distribution | None, fixed: Floats | None, rows: int
+        self, data: Data, fixed: Floats | None, dist: core.Distribution | None, rows: int
     ) -> None:
         self._problem, self.layout = prepare_tiles(data, dist, fixed)
         self._function = _by_least_squares if dist is None else _by_likelihood
         self._sample = sample = data.take(slice(rows))
-        self._location = lru_cache(_REMEMBERED_MODELS)(
-            lambda columns: Estimable(sample.x[:, columns])
-        )
+        self._location = lru_cache(_REMEMBERED_MODELS)(lambda own: Estimable(sample.x[:, own]))
         self._scale = None if sample.x_scale is None else Estimable(sample.x_scale)
 
     def fit(
@@ -135,14 +114,9 @@ class Refitter:
         runs_off = fits.status == Status.DIVERGING
         is_held = (fits.held[:, :columns] & masks).any(axis=1) | fits.held[:, scales].any(axis=1)
         for lane in np.flatnonzero(has_estimate(fits.status) & (runs_off | is_held)):
-            counted, own, held = (
-                weights[lane][:rows] > 0,
-                np.flatnonzero(masks[lane]),
-                fits.held[lane],
-            )
-            lacking = self._location(tuple(own)).lacking(
-                counted, held[own], self._sample.y if runs_off[lane] else None
-            )
+            counted, held = weights[lane][:rows] > 0, fits.held[lane]
+            own, times = np.flatnonzero(masks[lane]), self._sample.y if runs_off[lane] else None
+            lacking = self._location(tuple(own)).lacking(counted, held[own], times)
             if lacking is None:
                 draws[lane] = np.nan
                 continue

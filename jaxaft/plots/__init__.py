@@ -3,14 +3,3 @@
 from jaxaft.plots.checks import Comparison, forest, probability, stationarity, survival
 from jaxaft.plots.figures import draw, needs_resamples
 from jaxaft.plots.scene import Scene
-
-__all__ = [
-    "Comparison",
-    "Scene",
-    "draw",
-    "forest",
-    "needs_resamples",
-    "probability",
-    "stationarity",
-    "survival",
-]

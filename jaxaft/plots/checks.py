@@ -60,11 +60,8 @@ def stationarity(before: _Line, after: _Line, p: float, ax: Axes | None) -> Figu
 def probability(groups: dict[str, Comparison], dist: str, ax: Axes | None) -> Figure:
     ax, entries = ax or _new_axes(), []
     for index, (label, group) in enumerate(groups.items()):
-        style: dict[str, Any] = line_style(index) | {
-            "linestyle": "none",
-            "marker": "os^D"[index % 4],
-            "markersize": 3.5,
-        }
+        marks = {"linestyle": "none", "marker": "os^D"[index % 4], "markersize": 3.5}
+        style: dict[str, Any] = line_style(index) | marks
         ax.plot(*group.observed, alpha=0.8, **style)
         entries.append((label, style))
     diagonal: dict[str, Any] = {"color": "0.3", "linewidth": 1}
@@ -87,9 +84,8 @@ def forest(table: pd.DataFrame, ax: Axes | None) -> Figure:
     ax.axvline(1, color="0.6", linewidth=0.9)
     ax.hlines(places[shown], lower[shown], upper[shown], color=colour)
     ax.plot(ratio[shown], places[shown], "s", color=colour, markersize=5)
-    ax.set(
-        xscale="log", ylim=(len(table) - 0.5, -0.5), xlabel="Time ratio per unit, with 95% interval"
-    )
+    ax.set(xscale="log", ylim=(len(table) - 0.5, -0.5))
+    ax.set_xlabel("Time ratio per unit, with 95% interval")
     decades = np.ptp(np.log10(ax.get_xlim()))
     steps = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
     ax.xaxis.set_major_locator(steps if decades > 0.9 else ticker.MaxNLocator(6))
@@ -97,16 +93,10 @@ def forest(table: pd.DataFrame, ax: Axes | None) -> Figure:
     ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.set_yticks(places, [textwrap.fill(name, 36) for name in table.index], **_AS_TYPED)
     for place, values in enumerate(zip(ratio, lower, upper, strict=True)):
-        digits = (
-            int(np.clip(2 - np.log10(max(values[2] - values[1], 1e-9)), 2, 9)) + 1
-            if shown[place]
-            else 0
-        )
-        text = (
-            "{:#.{n}g} ({:#.{n}g} to {:#.{n}g})".format(*values, n=digits)
-            if shown[place]
-            else "no finite estimate"
-        )
+        text = "no finite estimate"
+        if shown[place]:
+            digits = int(np.clip(2 - np.log10(max(values[2] - values[1], 1e-9)), 2, 9)) + 1
+            text = "{:#.{n}g} ({:#.{n}g} to {:#.{n}g})".format(*values, n=digits)
         ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize=9)
     return _finished(ax)
 

@@ -26,9 +26,8 @@ def criterion(ax: Axes, scene: Scene) -> None:
         tops += [line.max()] if model in scene.leaders else []
     lowest = scene.k_rank_curves[0, 0]
     ax.set_ylim(lowest - 0.03 * (max(tops) - lowest), max(tops))
-    _against_lambda(
-        ax, scene, "Selection curves", f"M(λ) = {scene.loss_name} + λ × {scene.penalty_name}"
-    )
+    formula = f"M(λ) = {scene.loss_name} + λ × {scene.penalty_name}"
+    _against_lambda(ax, scene, "Selection curves", formula)
 
 
 def ranks(ax: Axes, scene: Scene, title: str = "Ranks") -> None:
@@ -71,13 +70,11 @@ def envelope(ax: Axes, scene: Scene) -> None:
         ax.fill([start, stop, stop], [low, low, high], color=colour, alpha=shade, linewidth=0)
         middle = (start + stop) / 2
         if model in lettered:
-            _write(
-                ax, scene.featured[model].letter, (middle, (low + high) / 2), (-3, 3), ha="right"
-            )
+            letter = scene.featured[model].letter
+            _write(ax, letter, (middle, (low + high) / 2), (-3, 3), ha="right")
         if model == scene.winner:
-            _write(
-                ax, f"longest: {stop - start:.2f}", (middle, low), (0, -3), ha="center", va="top"
-            )
+            text = f"longest: {stop - start:.2f}"
+            _write(ax, text, (middle, low), (0, -3), ha="center", va="top")
     ax.margins(y=0.08)
     _against_lambda(ax, scene, "Envelope and catheti", "Smallest M(λ)")
 

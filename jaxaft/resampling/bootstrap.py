@@ -44,9 +44,7 @@ class Bootstrap:
         return self.draws.quantile([tail, 1 - tail]).T.set_axis(["lower", "upper"], axis=1)
 
     def __repr__(self) -> str:
-        left_out = messages.when(
-            self.failed, f", and {self.failed:,} with no finite estimate left out"
-        )
+        left_out = f", and {self.failed:,} with no finite estimate left out" if self.failed else ""
         table = pd.concat([self.se, self.confint().add_suffix(" 95%")], axis=1)
         return f"{messages.count(len(self.draws), 'resample')}{left_out}\n\n{table.to_string()}"
 
@@ -88,10 +86,8 @@ def bootstrap(
 
     If `refit` gives no result for some resamples, `numbers` says which the others are.
     """
-    draws, replicates = (
-        pd.DataFrame(in_resamples(refit, resamples, progress), numbers, names),
-        resamples.count,
-    )
+    draws = pd.DataFrame(in_resamples(refit, resamples, progress), numbers, names)
+    replicates = resamples.count
     is_known = ~draws.columns.isin(never)
     draws = draws.where(np.isfinite(draws) & is_known).dropna(how="all")
     if len(draws) < min(replicates, 2):

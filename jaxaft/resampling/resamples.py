@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxaft import batching, core, messages
 from jaxaft.arrays import Flags, Floats, Integers
-from jaxaft.design.rows import Design
+from jaxaft.design import Design
 from jaxaft.resampling.schemes import CASES, Scheme, unit_counts
 
 _MAX_DRAWN_UNITS = 2**14
@@ -63,9 +63,8 @@ class Resamples:
             elif start < stop:
                 group[start - first :, :rows] = self._drawn(start, stop)
                 if reference:
-                    group[start - first :, rows:] = self._by_scheme(
-                        CASES, reference.weights, start, stop, 1
-                    )
+                    drawn = self._by_scheme(CASES, reference.weights, start, stop, 1)
+                    group[start - first :, rows:] = drawn
             yield group
 
     def left_out(self, group: Floats) -> Floats:
@@ -109,17 +108,13 @@ class Resamples:
 def _checked(bootstrap: ArrayLike, complete: Flags, option: str) -> NDArray:
     weights, rows = np.asarray(bootstrap), int(complete.sum())
     if weights.ndim != 2 or weights.dtype.kind not in "biuf":
-        given = (
-            repr(bootstrap) if weights.ndim == 0 else f"{weights.dtype} of shape {weights.shape}"
-        )
+        given = f"{weights.dtype} of shape {weights.shape}" if weights.ndim else repr(bootstrap)
         raise ValueError(
             f"{option}= takes a whole number of resamples or a (B, {rows}) array of row "
             f"weights, not {given}."
         )
     if weights.shape[1] not in (rows, len(complete)):
-        either = messages.when(
-            rows < len(complete), f" or one for each of the {rows} complete rows"
-        )
+        either = f" or one for each of the {rows} complete rows" if rows < len(complete) else ""
         raise ValueError(
             f"{option}= has {weights.shape[1]} columns, but needs one for each of the "
             f"{len(complete)} rows of the data{either}. Each of its rows is one resample."

@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 
 from jaxaft import messages
 from jaxaft.arrays import Floats, Integers
-from jaxaft.design import columns
+from jaxaft.design import Design, Table, Tabular, columns
 from jaxaft.design.options import read_identifiers
-from jaxaft.design.rows import Design
-from jaxaft.design.tables import Table, Tabular
 
 _KINDS = {
     "cases": "drawn with replacement",
@@ -57,9 +55,8 @@ class Scheme:
                 "Subsampling needs frequency weights that are whole, with a sum below 1e9. Use "
                 "resample='cases', or weight_kind='sampling'."
             )
-        size = _read_size(
-            _SUBSAMPLE if size is None and kind == "subsample" else size, kind, counts
-        )
+        size = _SUBSAMPLE if size is None and kind == "subsample" else size
+        size = _read_size(size, kind, counts)
         return cls(kind, size, *(() if stratify is None else _read_strata(stratify, design, data)))
 
     @property

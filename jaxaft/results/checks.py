@@ -11,10 +11,9 @@ from jaxaft.arrays import Floats, Integers
 from jaxaft.core import quantities, residuals
 from jaxaft.design import Design, Times
 from jaxaft.design.backends import as_column
-from jaxaft.estimators.influence import by_row
-from jaxaft.estimators.model import Model
+from jaxaft.estimators import Model, by_row
 from jaxaft.estimators.nonparametric import step_line, survival_curve
-from jaxaft.results.evaluation import evaluate
+from jaxaft.results.evaluation import Query, evaluate
 from jaxaft.results.residuals import with_hazards
 from jaxaft.results.summary import Summary
 
@@ -109,7 +108,7 @@ def survival(model: Model, design: Design, rows: NDArray) -> plots.Comparison:
         times = data.y
     entry = np.zeros(len(rows)) if times.entry is None else times.entry
     entry = np.where(entry == entry.min(), start, entry)
-    (curves,) = evaluate(model, quantities.SURVIVAL, data, grid, entry)
+    (curves,) = evaluate(model, Query(quantities.SURVIVAL, grid, entry), data)
     curves[separated[rows]] = ~times.has_event[separated[rows], None] | (grid == 0)
     # As in Kaplan and Meier's curve, each step counts the rows that have entered by then.
     entered = weights[:, None] * (entry[:, None] <= grid[:-1])
@@ -135,20 +134,16 @@ def probability(model: Model, design: Design, rows: NDArray) -> plots.Comparison
     rows = rows[~model.lacking.separated[rows]]
     sample = with_hazards(design.data).take(rows)
     at = model.predictors(sample)
+    scale = np.exp(at.log_scale)
 
     def to_residual(time: Floats | None) -> Floats | None:
         """exp(z), which keeps an open end at 0 or infinity."""
         with np.errstate(divide="ignore", over="ignore"):
-            return (
-                None
-                if time is None
-                else np.exp((np.log(time) - at.location) / np.exp(at.log_scale))
-            )
+            return None if time is None else np.exp((np.log(time) - at.location) / scale)
 
     times, exact = sample.y, sample.y.exact
-    errors = times._replace(
-        **{end: to_residual(getattr(times, end)) for end in ("lower", "upper", "entry")}
-    )
+    ends: Any = {end: to_residual(getattr(times, end)) for end in ("lower", "upper", "entry")}
+    errors = times._replace(**ends)
     if times.sampling is not None:
         errors = Times(np.exp(by_row(residuals.unbiased, model, sample)), exact)
     steps, after = survival_curve(errors, design.weights[rows])
@@ -166,6 +161,6 @@ def probability(model: Model, design: Design, rows: NDArray) -> plots.Comparison
     first_entry = 0.0 if errors.entry is None else errors.entry.min()
     given = np.exp(location) * first_entry ** np.exp(log_scale)
     levels = np.resize(1 - (before + after)[falls] / 2, _PLOTTED_POINTS)
-    (quantiles,) = evaluate(model, quantities.QUANTILE, one_row, levels, given)
+    (quantiles,) = evaluate(model, Query(quantities.QUANTILE, levels, given), one_row)
     expected = (np.log(quantiles[0, : len(falls)]) - location) / np.exp(log_scale)
     return plots.Comparison((expected, np.log(steps[falls])))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from numpy.linalg import matrix_rank
 
 from jaxaft import core, messages
 from jaxaft.arrays import Floats
-from jaxaft.core.likelihood.sampling import WeightTable
+from jaxaft.core.likelihood import WeightTable
 from jaxaft.design import Design, distributions
 from jaxaft.errors import FitWarning
-from jaxaft.estimators import Likelihood
-from jaxaft.estimators.model import Model
+from jaxaft.estimators import Likelihood, Model
 from jaxaft.probability import chi_squared_p
 
 # Columns of length 1 are spanned by others if those leave no entry larger than this.
@@ -45,9 +45,7 @@ def compare_nested(first: Maximum, second: Maximum) -> LikelihoodRatio:
     for fit in (small, large):
         require_likelihood(fit.model, "drop1(test='wald') on the larger fit")
     a, b = small.design, large.design
-    observed: list[list[Any]] = [
-        [*jax.tree.leaves(own.times._replace(sampling=None)), own.weights] for own in (a, b)
-    ]
+    observed = [jax.tree.leaves((own.times._replace(sampling=None), own.weights)) for own in (a, b)]
     if len(observed[0]) != len(observed[1]) or not all(map(np.array_equal, *observed)):
         raise ValueError(
             f"The fits are not on the same times and weights ({a.spec.rows:,} and {b.spec.rows:,} "
@@ -75,13 +73,10 @@ def require_likelihood(model: Model, instead: str) -> None:
 def drop_each_term(fit: Maximum) -> pd.DataFrame:
     model, rows = fit.model, []
     require_likelihood(model, "drop1(test='wald')")
-    held = sum(
-        position < len(model.spec.columns) for position in (*model.lacking.aliased, *model.fixed)
-    )
+    held = sum(i < len(model.spec.columns) for i in (*model.lacking.aliased, *model.fixed))
     for columns in _drops(model):
-        without = (
-            fit.estimator.holding(dict.fromkeys(columns, 0.0)).maximise(fit.design)[0].estimate
-        )
+        smaller = fit.estimator.holding(dict.fromkeys(columns, 0.0))
+        without = smaller.maximise(fit.design)[0].estimate
         df, loglik = int(without.aliased.sum()) - held, float(without.loglik)
         gain = fit.loglik - loglik
         test = _chi_squared(2 * gain if gain > -_SAME_LOGLIK else np.nan, df)
@@ -102,14 +97,10 @@ def wald_each_term(model: Model) -> pd.DataFrame:
     for columns in _drops(model):
         columns = [c for c in columns if c not in model.lacking.aliased]
         se = np.sqrt(np.diag(covariance)[columns])
-        z, correlation = (
-            values[columns] / se,
-            covariance[np.ix_(columns, columns)] / np.outer(se, se),
-        )
+        z = values[columns] / se
+        correlation = covariance[np.ix_(columns, columns)] / np.outer(se, se)
         # Fewer clusters than columns leave the covariance singular.
-        is_testable = np.isfinite(z).all() and np.linalg.matrix_rank(correlation, _SINGULAR) == len(
-            z
-        )
+        is_testable = np.isfinite(z).all() and matrix_rank(correlation, _SINGULAR) == len(z)
         statistic = z @ np.linalg.solve(correlation, z) if is_testable else np.nan
         rows.append(_chi_squared(float(statistic), len(columns)))
     return _by_term(model, rows)
@@ -160,14 +151,9 @@ def _why_not_nested(small: Maximum, large: Maximum) -> str | None:
     if large.model.fixed_scale not in (None, small.model.fixed_scale) or not _spans(*scales):
         return "the larger one's scale cannot take the form of the smaller's"
     if any(position >= b.x.shape[1] for position in large.model.fixed):
-        is_alike = (
-            not is_case
-            and np.array_equal(scales[0], scales[1])
-            and (np.isnan(b_fixed) | (a_fixed == b_fixed)).all()
-        )
-        return (
-            None if is_alike else "the larger one fixes a scale or shape that the smaller does not"
-        )
+        is_alike = not is_case and np.array_equal(scales[0], scales[1])
+        if not (is_alike and (np.isnan(b_fixed) | (a_fixed == b_fixed)).all()):
+            return "the larger one fixes a scale or shape that the smaller does not"
     return None
 
 

@@ -5,15 +5,15 @@ import numpy as np
 from jaxaft.arrays import Floats
 from jaxaft.core import quantities
 from jaxaft.design import Design, Times
-from jaxaft.estimators.model import Model
-from jaxaft.results.evaluation import evaluate
+from jaxaft.estimators import Model
+from jaxaft.results.evaluation import Query, evaluate
 
 
 def concordance(model: Model, design: Design) -> float:
     data, times, separated = design.data, design.times, model.lacking.separated
     score = np.asarray(model.predictors(data).location)
     if model.spec.scale_formula:
-        score = np.log(evaluate(model, quantities.QUANTILE, data, np.array([0.5]))[0][:, 0])
+        score = np.log(evaluate(model, Query(quantities.QUANTILE, np.array([0.5])), data)[0][:, 0])
     score[separated] += np.where(times.has_event, -2, 2)[separated] * (np.ptp(score) + 1)
     # Rounding must not break a tie between rows with equal covariates.
     distinct, inverse = np.unique(score, return_inverse=True)
@@ -21,9 +21,8 @@ def concordance(model: Model, design: Design) -> float:
     ranks = np.cumsum(gaps)[inverse]
 
     strata = [slice(None)] if model.spec.strata is None else data.x_scale.T > 0
-    agreeing, comparable = np.sum(
-        [_count(data.take(s).y, ranks[s], design.weights[s]) for s in strata], axis=0
-    )
+    counts = [_count(data.take(rows).y, ranks[rows], design.weights[rows]) for rows in strata]
+    agreeing, comparable = np.sum(counts, axis=0)
     return float(agreeing / comparable) if comparable > 0 else np.nan
 
 
@@ -35,16 +34,8 @@ def _count(times: Times, ranks: np.ndarray, weights: Floats) -> tuple[float, flo
     """
     events, none = np.flatnonzero(times.has_event), np.zeros(len(ranks))
     # Each step: the time, its place among those at that time, the rank, and the two weights.
-    steps = [
-        (times.lower, 2.0 * times.exact, ranks, weights, none),
-        (
-            times.upper_bounds[events],
-            none[events] + 1,
-            ranks[events],
-            none[events],
-            weights[events],
-        ),
-    ]
+    steps: list[tuple] = [(times.lower, 2.0 * times.exact, ranks, weights, none)]
+    steps.append(tuple(a[events] for a in (times.upper_bounds, none + 1, ranks, none, weights)))
     if times.entry is not None:
         steps.append((times.entry, none, ranks, -weights, none))
     time, place, *values = map(np.concatenate, zip(*steps, strict=True))

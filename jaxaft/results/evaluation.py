@@ -1,14 +1,14 @@
 """Computes a quantity for any number of rows, under a distribution."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxaft import batching, core, messages
+from jaxaft import batching, core, messages, probability
 from jaxaft.arrays import Floats
 from jaxaft.core import quantities
 from jaxaft.core.likelihood import Data, Predictors
@@ -17,15 +17,20 @@ from jaxaft.errors import FitWarning
 from jaxaft.estimators import Model
 
 
-def evaluate(
-    model: Model,
-    quantity: Quantity,
-    data: Data,
-    points: Floats,
-    given: Floats | None = None,
-    margin: float | None = None,
-) -> list[Floats]:
-    """The (rows, points) estimates; and with a margin in standard errors, their limits."""
+class Query(NamedTuple):
+    """What is asked of each row."""
+
+    quantity: Quantity
+    points: Floats
+    """Times or probabilities."""
+    given: Floats | None = None
+    """The time that each row is known to have survived."""
+    level: float | None = None
+
+
+def evaluate(model: Model, query: Query, data: Data) -> list[Floats]:
+    """The (rows, points) estimates; and with a level, their lower and upper limits."""
+    margin = None if query.level is None else probability.margin(query.level, model.df_resid)
     covariance = None if margin is None else margin**2 * model.predictor_covariance(data)
     if covariance is not None and (lost := np.isnan(covariance[:, 0, 0]).sum()):
         messages.warn(
@@ -34,21 +39,17 @@ def evaluate(
             FitWarning,
         )
     at = model.predictors(data)
-    if quantity is not quantities.LOCATION:
-        return evaluate_at(model.dist, quantity, at, points, given, covariance)
+    if query.quantity is not quantities.LOCATION:
+        return evaluate_at(model.dist, query, at, covariance)
     # It needs no distribution, and so nothing that must be compiled.
     shifts = [0] if covariance is None else [0, *np.outer([-1, 1], np.sqrt(covariance[:, 0, 0]))]
     return [(at.location + shift)[:, None] for shift in shifts]
 
 
 def evaluate_at(
-    dist: core.Distribution,
-    quantity: Quantity,
-    at: Predictors,
-    points: Floats,
-    given: Floats | None,
-    covariance: Floats | None = None,
+    dist: core.Distribution, query: Query, at: Predictors, covariance: Floats | None = None
 ) -> list[Floats]:
+    quantity, points, given, _ = query
     width = 1 if len(points) == 1 else batching.padded_rows(len(points), sizes_per_doubling=8)
     cells = width * max(quantity.nodes, dist.nodes) * (1 if covariance is None else 4)
     compiled = batching.one_off(_evaluate, 0, work=len(at.location) * cells)

@@ -1,7 +1,7 @@
 """The result of `fit`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
@@ -13,33 +13,27 @@ from numpy.typing import ArrayLike
 from jaxaft import core, messages, probability, storage
 from jaxaft.arrays import Flags, Floats
 from jaxaft.core import quantities
-from jaxaft.core.likelihood import Data
-from jaxaft.core.likelihood.data import LOG_SCALE
-from jaxaft.core.quantities import Quantity
-from jaxaft.design import Design, Specification, Tabular
-from jaxaft.design.options import check_numbers
+from jaxaft.core.likelihood import LOG_SCALE, Data
+from jaxaft.design import Design, Specification, Tabular, check_numbers
 from jaxaft.errors import FitWarning, without_rows
 from jaxaft.estimators import Estimator, Likelihood, Model
 from jaxaft.resampling import Bootstrap, Resamples, bootstrap
 from jaxaft.results import comparison, given_values, residuals
 from jaxaft.results.concordance import concordance
-from jaxaft.results.evaluation import evaluate
+from jaxaft.results.evaluation import Query, evaluate
 from jaxaft.results.new_rows import NO_POINT, NewRows
 from jaxaft.results.prediction import Predictions
 from jaxaft.results.profile import profile_limits
-from jaxaft.results.quantile_ratios import Comparisons, shared_columns
+from jaxaft.results.quantile_ratios import Comparisons
 from jaxaft.results.records import read_model, write_model
 from jaxaft.results.stationarity import StationarityTest, check_stationarity, stationarity_notes
-from jaxaft.results.summary import Summary, coefficient_table, distribution_table
-from jaxaft.storage import Record, Schema, records
-from jaxaft.storage.privacy import without_rows_named
+from jaxaft.results.summary import Summary, coefficient_table, distribution_table, model_remarks
+from jaxaft.storage import Record, Schema, records, without_rows_named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# With fewer, the normal quantile is a tenth short of Student's, on top of the sandwich's bias.
-_FEW_CLUSTERS = 15
 Result = TypeVar("Result", bound="Fit")
 _COMPARISONS = Schema(Comparisons, "labels", "x", "offset", "x_scale")
 _SELECTED = (
@@ -152,11 +146,8 @@ class Fit(Predictions):
     def shape(self) -> float | pd.Series | None:
         """A Weibull's 1/σ or a gamma's 1/σ²; or the estimated shape, or a Series of several."""
         if count := len(self.dist.parameters):
-            return (
-                self.params.iloc[-count:].rename("shape")
-                if count > 1
-                else self._model.values[-1].item()
-            )
+            shapes = self.params.iloc[-count:].rename("shape")
+            return shapes if count > 1 else shapes.item()
         if self.dist.usual_shape is None:
             return None
         shape = self.scale ** self.dist.usual_shape[1]
@@ -184,11 +175,8 @@ class Fit(Predictions):
     def summary(self, level: float = 0.95) -> Summary:
         """Coefficients, Wald tests, time ratios, and the scale and shapes, with intervals."""
         model, (heading, spread, remarks) = self._model, self._describe(level)
-        footing = (
-            *remarks,
-            *self.notes,
-            *stationarity_notes(self._design, self._assumes_stationarity),
-        )
+        stationarity = stationarity_notes(self._design, self._assumes_stationarity)
+        footing = *remarks, *self.notes, *stationarity
         footing += (_SELECTED,) if self.selected else ()
         ratios = self._comparisons and self._comparisons.table(model, probability.margin(level))
         return Summary(heading, coefficient_table(model, level), spread, level, footing, ratios)
@@ -205,9 +193,8 @@ class Fit(Predictions):
         A profile-likelihood interval is better in small samples, and takes about 12 fits a column.
         """
         margin, known = probability.margin(level, self._model.df_resid), self._model.spec.columns
-        names = list(
-            known if columns is None else [columns] if isinstance(columns, str) else columns
-        )
+        columns = [columns] if isinstance(columns, str) else columns
+        names = list(known if columns is None else columns)
         for name in set(names) - set(known):
             raise ValueError(
                 f"The model has no column {name!r}. {messages.suggestion(name, known)}"
@@ -240,9 +227,7 @@ class Fit(Predictions):
             return (yield from refit.run(first, weights))[:, model.shown]
 
         never = model.names[list(model.lacking.limits)]
-        return bootstrap(
-            refit._replace(run=run), resamples, model.names[model.shown], progress, never
-        )
+        return bootstrap(refit._replace(run=run), resamples, self.params.index, progress, never)
 
     def drop1(self, *, test: Literal["lr", "wald"] = "lr") -> pd.DataFrame:
         """Test each term, together with the interactions that hold it: statistic, df and p.
@@ -308,21 +293,7 @@ class Fit(Predictions):
         >>> fit.pointwise_loglik({"t": [4.0], "e": [0]}).round(6).tolist()  # log S(4)
         [-2.0]
         """
-        model = self._parametric
-        rows = NewRows.read(new, model.spec, self._design, with_times=True)
-        if new is None:
-            # A separated row has a probability of 1 in the limit.
-            terms = np.where(
-                model.lacking.separated, 0, given_values.row_logliks(model, self._rows.data)
-            )
-            return pd.Series(terms, rows.table.labels, name="loglik")
-        return rows.predict(
-            "loglik",
-            NO_POINT,
-            False,
-            lambda data: [given_values.row_logliks(model, data)[:, None]],
-            model.is_determined,
-        )
+        return given_values.pointwise_loglik(self._parametric, self._design, new)
 
     def with_params(self, values: Mapping[str, float] | pd.Series | ArrayLike) -> Self:
         """The same model at other values, such as a posterior draw, to predict and score with.
@@ -339,20 +310,15 @@ class Fit(Predictions):
         """
         model = given_values.with_values(self._parametric, values)
         loglik = given_values.total_loglik(model, self._design)
-        return replace(
-            self,
-            _estimator=None,
-            _model=model,
-            _statistics=loglik,
-            notes=(*model.spec.notes, _GIVEN),
-        )
+        notes = *model.spec.notes, _GIVEN
+        return replace(self, _estimator=None, _model=model, _statistics=loglik, notes=notes)
 
     def draw_times(self, new: Tabular = None, *, seed: int = 0) -> pd.Series:
         """A random time for each row, from the population: with no censoring, entry or sampling."""
         check_numbers({"seed": (seed, 0)}, {})
         rows = self._read(new)
         uniform = np.random.default_rng(seed).random(len(rows.complete))[rows.complete]
-        draw = partial(self._evaluate, quantities.DRAW, np.ones(1), uniform, None)
+        draw = partial(self._evaluate, Query(quantities.DRAW, np.ones(1), uniform))
         return rows.predict("time", NO_POINT, False, draw, self._is_determined)
 
     def save(self, path: storage.PathLike, *, rows: bool = True) -> None:
@@ -370,11 +336,8 @@ class Fit(Predictions):
 
     def _own_record(self, rows: bool) -> Record:
         comparisons = None if rows else _COMPARISONS.write(self._comparisons)
-        return {
-            "loglik": self.loglik,
-            "is_estimated": bool(self._estimator),
-            "comparisons": comparisons,
-        }
+        is_estimated = self._estimator is not None
+        return {"loglik": self.loglik, "is_estimated": is_estimated, "comparisons": comparisons}
 
     @cached_property
     def _comparisons(self) -> Comparisons | None:
@@ -384,31 +347,9 @@ class Fit(Predictions):
         """A summary's heading, its table of the errors' law, and its first remarks."""
         spec, title = self._model.spec, f"{self.dist.name} accelerated failure time model"
         heading = title, spec.title, spec.sample_size(), *spec.sampling_lines
-        return heading, distribution_table(self._model, level), self._remarks()
-
-    def _remarks(self) -> Iterator[str]:
-        model, spec = self._model, self._model.spec
-        yield f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
-        yield "A time ratio above 1 means a longer time to the event, per unit of the column."
-        if fixed := messages.listing(model.names[list(model.fixed)], most=20):
-            yield f"Fixed, and so not estimated: {fixed}."
-        if spec.robust:
-            yield f"The standard errors are {messages.when(spec.clusters, 'cluster-')}robust."
-        if shared := [spec.names.decode(name) for name in shared_columns(spec)]:
-            yield (
-                f"The scale depends on {messages.join(shared)} too, so the time ratio differs by "
-                "quantile. Those ratios hold the other columns at their median or lowest level."
-                if self._comparisons
-                else f"The scale depends on {messages.join(shared)} too, so there is no one time "
-                "ratio. Compare predict_quantile between two rows."
-            )
-        if spec.clusters and spec.clusters < _FEW_CLUSTERS:
-            yield f"With only {spec.clusters} clusters, robust errors are often too small."
-        if spec.has_design_effect:
-            yield (
-                "This AIC and BIC take the rows for independent. To choose a model, use select or "
-                "compare_distributions, which allow for the design."
-            )
+        criteria = f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+        remarks = criteria, *model_remarks(self._model, self._comparisons is not None)
+        return heading, distribution_table(self._model, level), remarks
 
     @property
     def _rows(self) -> Design:
@@ -444,16 +385,8 @@ class Fit(Predictions):
     def _read(self, new: Tabular) -> NewRows:
         return NewRows.read(new, self._model.spec, self._design)
 
-    def _evaluate(
-        self,
-        quantity: Quantity,
-        points: Floats,
-        given: Floats | None,
-        level: float | None,
-        data: Data,
-    ) -> list[Floats]:
-        margin = None if level is None else probability.margin(level, self._model.df_resid)
-        return evaluate(self._model, quantity, data, points, given, margin)
+    def _evaluate(self, query: Query, data: Data) -> list[Floats]:
+        return evaluate(self._model, query, data)
 
     def _is_determined(self, data: Data) -> Flags:
         return self._model.is_determined(data)
@@ -477,15 +410,11 @@ def fit_design(
 
 
 def read_fit(record: Record, dists: tuple, spec: Specification, design: Design | None) -> Fit:
-    model, comparisons = (
-        read_model(record, dists[0], spec),
-        _COMPARISONS.read(record["comparisons"]),
-    )
+    model, loglik = read_model(record, dists[0], spec), record["loglik"]
+    comparisons = _COMPARISONS.read(record["comparisons"])
     fixed = {position: model.values[position] for position in model.fixed}
     estimator = Likelihood(model.dist, fixed) if record["is_estimated"] else None
-    return Fit(
-        estimator, model, record["loglik"], design, record["selected"], record["notes"], comparisons
-    )
+    return Fit(estimator, model, loglik, design, record["selected"], record["notes"], comparisons)
 
 
 def lr_test(first: Fit, second: Fit) -> comparison.LikelihoodRatio:

@@ -10,10 +10,9 @@ from jaxaft import messages
 from jaxaft.arrays import Floats
 from jaxaft.core import residuals
 from jaxaft.core.likelihood import Data
-from jaxaft.design import Design
-from jaxaft.estimators import Model, NoEstimate
-from jaxaft.estimators.influence import by_row
-from jaxaft.estimators.model import by_position
+from jaxaft.design import Design, Tabular
+from jaxaft.estimators import Model, NoEstimate, by_position, by_row
+from jaxaft.results.new_rows import NO_POINT, NewRows
 
 
 def with_values(model: Model, given: Any) -> Model:
@@ -28,9 +27,8 @@ def with_values(model: Model, given: Any) -> Model:
         given = pd.Series(np.asarray(given), names)
     changes = {int(model.shown[i]): a for i, a in by_position(given, names, "with_params").items()}
     # What `params` reports in place of an estimate may come back as it is.
-    changes = {
-        i: a for i, a in changes.items() if np.isfinite(a) or str(a) != str(lacking.limits.get(i))
-    }
+    reported = {position: str(limit) for position, limit in lacking.limits.items()}
+    changes = {i: value for i, value in changes.items() if str(value) != reported.get(i)}
     check_values(changes, model.names, model.dist, "with_params")
     values = model.values.copy()
     values[list(changes)] = list(changes.values())
@@ -46,9 +44,8 @@ def with_values(model: Model, given: Any) -> Model:
 
 
 def check_values(values: dict[int, float], names: pd.Index, dist: Any, option: str) -> None:
-    bounds = dict(
-        enumerate((own.bounds for own in dist.parameters), len(names) - len(dist.parameters))
-    )
+    first_shape = len(names) - len(dist.parameters)
+    bounds = {place: own.bounds for place, own in enumerate(dist.parameters, first_shape)}
     for position, value in values.items():
         low, high = bounds.get(position) or (-np.inf, np.inf)
         if not (np.isfinite(value) and low <= value <= high):
@@ -56,15 +53,23 @@ def check_values(values: dict[int, float], names: pd.Index, dist: Any, option: s
             raise ValueError(f"In {option}, {names[position]!r} must be {rule}, not {value:g}.")
 
 
-def row_logliks(model: Model, data: Data) -> Floats:
-    """Given each row's covariates, and with no weight."""
-    return by_row(residuals.loglik, model, data)
+def pointwise_loglik(model: Model, design: Design | None, new: Tabular) -> pd.Series:
+    def evaluate(data: Data) -> list[Floats]:
+        return [by_row(residuals.loglik, model, data)[:, None]]
+
+    rows = NewRows.read(new, model.spec, design, with_times=True)
+    if design and new is None:
+        return pd.Series(_fitted_logliks(model, design), design.frame.labels, name="loglik")
+    return rows.predict("loglik", NO_POINT, False, evaluate, model.is_determined)
+
+
+def _fitted_logliks(model: Model, design: Design) -> Floats:
+    """A separated row has a probability of 1 in the limit."""
+    return np.where(model.lacking.separated, 0, by_row(residuals.loglik, model, design.data))
 
 
 def total_loglik(model: Model, design: Design | None) -> float:
     """NaN without the rows, and with a reference sample, whose part is not a row's own."""
     if design is None or design.reference:
         return np.nan
-    return float(
-        design.weights @ np.where(model.lacking.separated, 0, row_logliks(model, design.data))
-    )
+    return float(design.weights @ _fitted_logliks(model, design))

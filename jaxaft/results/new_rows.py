@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from jaxaft import messages
 from jaxaft.arrays import Flags, Floats
 from jaxaft.core.likelihood import Data
-from jaxaft.design import Design, Specification, Table, Tabular, columns
-from jaxaft.design.observed import read_observed
+from jaxaft.design import Design, Specification, Table, Tabular, columns, read_observed
 from jaxaft.errors import FitWarning, without_rows
 
 Values = pd.Series | pd.DataFrame
@@ -110,6 +109,10 @@ def read_times(times: ArrayLike) -> Points:
     return read_points(times, "times", "finite and not negative", lambda t: (t >= 0) & (t < np.inf))
 
 
+def read_horizons(times: ArrayLike) -> Points:
+    return read_points(times, "horizon", "positive and finite", lambda t: (t > 0) & (t < np.inf))
+
+
 def read_probabilities(p: ArrayLike) -> Points:
     return read_points(p, "p", "between 0 and 1, such as 0.5", lambda p: (p > 0) & (p < 1))
 
@@ -117,7 +120,6 @@ def read_probabilities(p: ArrayLike) -> Points:
 def _days(values: Any) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind in "mO" and pd.api.types.infer_dtype(array.ravel()).startswith("timedelta"):
-        return pd.to_timedelta(array.ravel()).to_numpy().reshape(array.shape) / np.timedelta64(
-            1, "D"
-        )
+        durations = pd.to_timedelta(array.ravel()).to_numpy().reshape(array.shape)
+        return durations / np.timedelta64(1, "D")
     return np.asarray(array, float) if array.dtype.kind in "iufO" else np.full(array.shape, -1.0)

@@ -12,16 +12,9 @@ from jaxaft.core import quantities
 from jaxaft.core.likelihood import Data
 from jaxaft.core.quantities import Quantity
 from jaxaft.design import Tabular
-from jaxaft.results.new_rows import (
-    NO_POINT,
-    Interval,
-    NewRows,
-    Points,
-    Values,
-    read_points,
-    read_probabilities,
-    read_times,
-)
+from jaxaft.results import new_rows
+from jaxaft.results.evaluation import Query
+from jaxaft.results.new_rows import NO_POINT, Interval, NewRows, Points, Values, read_times
 
 Given = ArrayLike | str | None
 
@@ -43,7 +36,7 @@ class Predictions(ABC):
         self, new: Tabular = None, *, level: float | None = None
     ) -> Values | Interval:
         """x'β + offset, the linear predictor."""
-        return self._predict("location", quantities.LOCATION, new, NO_POINT, None, level)
+        return self._predict(quantities.LOCATION, new, NO_POINT, None, level)
 
     @overload
     def predict_survival(
@@ -67,7 +60,7 @@ class Predictions(ABC):
         0  0.21  0.00
         1  0.67  0.21
         """
-        return self._predict("survival", quantities.SURVIVAL, new, read_times(times), given, level)
+        return self._predict(quantities.SURVIVAL, new, read_times(times), given, level)
 
     @overload
     def predict_hazard(self, new: Tabular, times: ArrayLike, *, level: None = None) -> Values: ...
@@ -77,7 +70,7 @@ class Predictions(ABC):
         self, new: Tabular, times: ArrayLike, *, level: float | None = None
     ) -> Values | Interval:
         """f(t)/S(t), per unit of time."""
-        return self._predict("hazard", quantities.HAZARD, new, read_times(times), None, level)
+        return self._predict(quantities.HAZARD, new, read_times(times), None, level)
 
     @overload
     def predict_cumulative_hazard(
@@ -91,8 +84,7 @@ class Predictions(ABC):
         self, new: Tabular, times: ArrayLike, *, given: Given = None, level: float | None = None
     ) -> Values | Interval:
         """−log of `predict_survival`."""
-        quantity = quantities.CUMULATIVE_HAZARD
-        return self._predict("cumulative_hazard", quantity, new, read_times(times), given, level)
+        return self._predict(quantities.CUMULATIVE_HAZARD, new, read_times(times), given, level)
 
     @overload
     def predict_quantile(
@@ -111,9 +103,8 @@ class Predictions(ABC):
         level: float | None = None,
     ) -> Values | Interval:
         """The time by which a share `p` have had the event, of those who survived `given`."""
-        return self._predict(
-            "quantile", quantities.QUANTILE, new, read_probabilities(p), given, level
-        )
+        points = new_rows.read_probabilities(p)
+        return self._predict(quantities.QUANTILE, new, points, given, level)
 
     @overload
     def predict_mean(self, new: Tabular = None, *, level: None = None) -> Values: ...
@@ -121,7 +112,7 @@ class Predictions(ABC):
     def predict_mean(self, new: Tabular = None, *, level: float) -> Interval: ...
     def predict_mean(self, new: Tabular = None, *, level: float | None = None) -> Values | Interval:
         """E T, which is infinite where the tail is too heavy for it to exist."""
-        return self._predict("mean", quantities.MEAN, new, NO_POINT, None, level)
+        return self._predict(quantities.MEAN, new, NO_POINT, None, level)
 
     @overload
     def predict_restricted_mean(
@@ -135,12 +126,8 @@ class Predictions(ABC):
         self, new: Tabular, horizon: ArrayLike, *, level: float | None = None
     ) -> Values | Interval:
         """E min(T, horizon): the area under the survival curve up to the horizon."""
-        points = read_points(
-            horizon, "horizon", "positive and finite", lambda t: (t > 0) & (t < np.inf)
-        )
-        return self._predict(
-            "restricted_mean", quantities.RESTRICTED_MEAN, new, points, None, level
-        )
+        quantity, points = quantities.RESTRICTED_MEAN, new_rows.read_horizons(horizon)
+        return self._predict(quantity, new, points, None, level)
 
     @overload
     def predict_remaining_life(
@@ -155,35 +142,27 @@ class Predictions(ABC):
     ) -> Values | Interval:
         """E(T − given | T > given), which is infinite where the mean is."""
         quantity, given = quantities.REMAINING_LIFE, 0.0 if given is None else given
-        return self._predict("remaining_life", quantity, new, NO_POINT, given, level)
+        return self._predict(quantity, new, NO_POINT, given, level)
 
     def _predict(
-        self,
-        name: str,
-        quantity: Quantity,
-        new: Tabular,
-        points: Points,
-        given: Given,
-        level: float | None,
+        self, quantity: Quantity, new: Tabular, points: Points, given: Given, level: float | None
     ) -> Any:
-        rows, at = self._read(new), np.atleast_1d(points.values)
-        evaluate = partial(
-            self._evaluate, quantity, at, None if given is None else rows.survived(given), level
+        rows = self._read(new)
+        survived = None if given is None else rows.survived(given)
+        query = Query(quantity, np.atleast_1d(points.values), survived, level)
+        return rows.predict(
+            quantity.name,
+            points,
+            level is not None,
+            partial(self._evaluate, query),
+            self._is_determined,
         )
-        return rows.predict(name, points, level is not None, evaluate, self._is_determined)
 
     @abstractmethod
     def _read(self, new: Tabular) -> NewRows: ...
 
     @abstractmethod
-    def _evaluate(
-        self,
-        quantity: Quantity,
-        points: Floats,
-        given: Floats | None,
-        level: float | None,
-        data: Data,
-    ) -> list[Floats]:
+    def _evaluate(self, query: Query, data: Data) -> list[Floats]:
         """The (rows, points) estimates; and with a level, their lower and upper limits."""
 
     @abstractmethod

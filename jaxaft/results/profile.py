@@ -8,8 +8,7 @@ import numpy as np
 from jaxaft import messages
 from jaxaft.design import Design
 from jaxaft.errors import FitWarning
-from jaxaft.estimators import Likelihood
-from jaxaft.estimators.model import Model
+from jaxaft.estimators import Likelihood, Model
 
 _DOUBLINGS = 12
 
@@ -36,10 +35,8 @@ def profile_limits(
         return [np.nan, np.nan]
     if limit is not None:
         # A coefficient that runs off one way still has a finite limit on the other side.
-        step = (
-            np.exp(model.predictors(design.data).log_scale).max()
-            / np.abs(values[values != 0]).min()
-        )
+        scale = np.exp(model.predictors(design.data).log_scale).max()
+        step = scale / np.abs(values[values != 0]).min()
         centre += np.sign(limit) * 20 * step
     search = partial(_crossing, excess, centre, name=model.names[column])
     return [limit if limit == side * np.inf else search(side * step) for side in (-1, 1)]
@@ -56,8 +53,7 @@ def _crossing(excess: Callable[[float], float], inside: float, step: float, name
                 return brentq(excess, inside, outside, xtol=1e-8 * abs(step))
             inside = outside
     except (FloatingPointError, ValueError):
-        messages.warn(
-            f"A profile limit of {name!r} is NaN, since a fit near it failed.", FitWarning
-        )
+        text = f"A profile limit of {name!r} is NaN, since a fit near it failed."
+        messages.warn(text, FitWarning)
         return np.nan
     return np.sign(step) * np.inf

@@ -9,11 +9,10 @@ import pandas as pd
 from jaxaft import messages
 from jaxaft.arrays import Floats
 from jaxaft.core import quantities
-from jaxaft.core.likelihood import Data, Predictors
-from jaxaft.core.likelihood.data import LOCATION, LOG_SCALE
+from jaxaft.core.likelihood import LOCATION, LOG_SCALE, Data, Predictors
 from jaxaft.design import Design, Specification
-from jaxaft.estimators.model import Model
-from jaxaft.results.evaluation import evaluate_at
+from jaxaft.estimators import Model
+from jaxaft.results.evaluation import Query, evaluate_at
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
 # A numeric column with more values than this is compared between its quartiles.
@@ -26,9 +25,8 @@ def shared_columns(spec: Specification) -> list[str]:
     """The stand-ins of the data's columns that both the location and the scale use."""
     if spec.scale is None:
         return []
-    location, scale = (
-        spec.names.positions(" ".join(c.factors)) for c in (spec.location, spec.scale)
-    )
+    location = spec.names.positions(" ".join(spec.location.factors))
+    scale = spec.names.positions(" ".join(spec.scale.factors))
     return [spec.names.stand_ins[position] for position in location if position in scale]
 
 
@@ -60,9 +58,8 @@ class Comparisons(NamedTuple):
             first, *others = rows[name][1]
             for other in others:
                 values = frame.columns[name][[first, other]]
-                pair = replace(
-                    frame, columns=typical | {name: values}, labels=pd.RangeIndex(2), gaps={}
-                )
+                columns = typical | {name: values}
+                pair = replace(frame, columns=columns, labels=pd.RangeIndex(2), gaps={})
                 try:
                     pairs.append(spec.covariates(pair))
                 except ValueError:
@@ -72,12 +69,9 @@ class Comparisons(NamedTuple):
                 labels.append(f"{spec.names.decode(name)} {' vs '.join(shown)}")
         if not pairs:
             return None
-        return cls(
-            tuple(labels),
-            np.array([pair.x[1] - pair.x[0] for pair in pairs]),
-            np.array([np.diff(np.zeros(2) + pair.offset_or_zero).item() for pair in pairs]),
-            np.array([pair.x_scale for pair in pairs]),
-        )
+        x = np.array([pair.x[1] - pair.x[0] for pair in pairs])
+        offset = np.array([np.diff(np.zeros(2) + pair.offset_or_zero).item() for pair in pairs])
+        return cls(tuple(labels), x, offset, np.array([pair.x_scale for pair in pairs]))
 
     def table(self, model: Model, margin: float) -> pd.DataFrame:
         """By comparison and quantile: time_ratio, and its limits by the delta method."""
@@ -95,9 +89,8 @@ class Comparisons(NamedTuple):
         log_ratio[~model.is_determined(change)] = np.nan
         with np.errstate(over="ignore"):
             ratios = np.exp([log_ratio, log_ratio - margin * se, log_ratio + margin * se])
-        index = pd.MultiIndex.from_product(
-            [self.labels, QUANTILES], names=["comparison", "quantile"]
-        )
+        names = ["comparison", "quantile"]
+        index = pd.MultiIndex.from_product([self.labels, QUANTILES], names=names)
         return pd.DataFrame(ratios.reshape(3, -1).T, index, ["time_ratio", "lower", "upper"])
 
 
@@ -122,10 +115,9 @@ def _error_quantiles(model: Model, log_scale: Floats) -> tuple[Floats, Floats, F
     units = _STEP * np.eye(1 + len(shapes))
     steps = np.vstack([0 * units[0], units, -units])
     scales = np.add.outer(steps[:, 0], log_scale).ravel()
-    at = Predictors(
-        0 * scales, scales, tuple(np.repeat(shapes + steps[:, 1:], log_scale.size, axis=0).T)
-    )
-    (logs,) = evaluate_at(model.dist, quantities.LOG_QUANTILE, at, QUANTILES, None)
+    moved_shapes = np.repeat(shapes + steps[:, 1:], log_scale.size, axis=0)
+    at = Predictors(0 * scales, scales, tuple(moved_shapes.T))
+    (logs,) = evaluate_at(model.dist, Query(quantities.LOG_QUANTILE, QUANTILES), at)
     logs = logs.reshape(len(steps), *log_scale.shape, len(QUANTILES))
     slopes = np.subtract(*np.split(logs[1:], 2)) / (2 * _STEP)
     return logs[0], slopes[0], slopes[1:]

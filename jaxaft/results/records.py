@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxaft.design import Specification
-from jaxaft.estimators import Model, NoEstimate
-from jaxaft.estimators.model import parameter_names
+from jaxaft.estimators import Model, NoEstimate, parameter_names
 from jaxaft.storage import Record
 
 

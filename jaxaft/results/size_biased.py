@@ -13,12 +13,11 @@ from jaxaft import messages, probability
 from jaxaft.arrays import Floats
 from jaxaft.core import quantities
 from jaxaft.core.likelihood import Data
-from jaxaft.core.quantities import Quantity
 from jaxaft.design import Design, Specification, Times
-from jaxaft.estimators import DistributionFree
+from jaxaft.estimators import DistributionFree, step_line
 from jaxaft.estimators.distribution_free import METHODS, Spread
-from jaxaft.estimators.nonparametric import step_line
 from jaxaft.estimators.population import Population
+from jaxaft.results.evaluation import Query
 from jaxaft.results.fit import Fit
 from jaxaft.results.records import read_model
 from jaxaft.storage import Record, Schema
@@ -74,9 +73,8 @@ class SizeBiasedFit(Fit):
     def residuals(self) -> pd.Series:  # type: ignore[override]
         """log t − x'β − offset, over the fitted rows."""
         rows = self._rows
-        return pd.Series(
-            rows.log_times - rows.x @ self._model.values, rows.frame.labels, name="residual"
-        )
+        values = rows.log_times - rows.x @ self._model.values
+        return pd.Series(values, rows.frame.labels, name="residual")
 
     def plot(self, *, by: str | ArrayLike | None = None, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
         """The distribution as sampled, against the corrected one. `by` is as in a `Fit`."""
@@ -119,16 +117,10 @@ class SizeBiasedFit(Fit):
         return heading, table, (intercept, errors)
 
     @np.errstate(divide="ignore")
-    def _evaluate(
-        self,
-        quantity: Quantity,
-        points: Floats,
-        given: Floats | None,
-        level: float | None,
-        data: Data,
-    ) -> list[Floats]:
+    def _evaluate(self, query: Query, data: Data) -> list[Floats]:
+        quantity, points, given, level = query
         if quantity is quantities.LOCATION:
-            return super()._evaluate(quantity, points, given, level, data)
+            return super()._evaluate(query, data)
         location = self._model.predictors(data).location[:, None]
         if quantity is quantities.MEAN:
             return self._mean(data, location, level)
@@ -141,9 +133,8 @@ class SizeBiasedFit(Fit):
             passed = np.searchsorted(errors, np.log(points) - location + _SAME_ERROR, side="right")
             survival = 1 - np.r_[0, reached][passed]
             if quantity is quantities.RESTRICTED_MEAN:
-                partial_means = np.r_[
-                    0, np.cumsum(np.diff(reached, prepend=0) * np.exp(errors - errors[-1]))
-                ]
+                shares = np.diff(reached, prepend=0)
+                partial_means = np.r_[0, np.cumsum(shares * np.exp(errors - errors[-1]))]
                 return [np.exp(location + errors[-1]) * partial_means[passed] + points * survival]
             if quantity in (quantities.SURVIVAL, quantities.CUMULATIVE_HAZARD):
                 return [survival if quantity is quantities.SURVIVAL else 0 - np.log(survival)]
@@ -159,10 +150,8 @@ class SizeBiasedFit(Fit):
             return [np.exp(log_mean)]
         x = np.column_stack([data.x[:, 1:], data.x[:, 0]])
         se = np.sqrt(np.einsum("nk,nk->n", x @ covariance[1:, 1:], x))[:, None]
-        return [
-            np.exp(log_mean + side * probability.margin(level, self.df_resid) * se)
-            for side in (0, -1, 1)
-        ]
+        margin = probability.margin(level, self.df_resid) * se
+        return [np.exp(log_mean + side * margin) for side in (0, -1, 1)]
 
     def _corrected_weights(self, log_sizes: Floats) -> Floats:
         order = _without_order() if self.order is None else self.order

@@ -8,8 +8,8 @@ import numpy as np
 from jaxaft import messages
 from jaxaft.arrays import Floats
 from jaxaft.design import Design, Times
+from jaxaft.estimators import step_line
 from jaxaft.estimators.influence import independent_totals
-from jaxaft.estimators.nonparametric import step_line
 from jaxaft.probability import two_sided_p
 
 if TYPE_CHECKING:
@@ -78,12 +78,8 @@ def stationarity_notes(design: Design | None, is_assumed: bool) -> list[str]:
 def check_stationarity(design: Design) -> StationarityTest:
     if obstacle := _obstacle(design):
         raise ValueError(f"The stationarity test needs {obstacle}.")
-    time, event, before, weights = (
-        design.times.lower,
-        design.times.exact,
-        design.times.entry,
-        design.weights,
-    )
+    time, event, before = design.times.lower, design.times.exact, design.times.entry
+    weights = design.weights
     assert before is not None
     after = time - before
     # Subtraction must not break a tie between rounded times.

@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +11,14 @@ import pandas as pd
 
 from jaxaft import core, messages, probability
 from jaxaft.arrays import Floats
-from jaxaft.core.likelihood.data import LOG_SCALE
+from jaxaft.core.likelihood import LOG_SCALE
 from jaxaft.design import INTERCEPT
-from jaxaft.estimators.model import Model
-from jaxaft.results.quantile_ratios import without_one_ratio
+from jaxaft.estimators import Model
+from jaxaft.results.quantile_ratios import shared_columns, without_one_ratio
 
+# With fewer, the normal quantile is a tenth short of Student's, on top of the sandwich's bias.
+_FEW_CLUSTERS = 15
+_RATIOS = "time_ratio", "lower", "upper"
 _HAZARDS = "hazard_ratio", "hazard_lower", "hazard_upper"
 # A terminal may have no Greek. A user's own name can follow these, and stays as it is.
 _GREEK = re.compile(r"^(scale |\w+ shape 1/)σ(²?)")
@@ -31,35 +35,21 @@ def coefficient_table(model: Model, level: float) -> pd.DataFrame:
     """Wald tests, time ratios, and under proportional hazards those ratios too."""
     (values, covariance), count = model.reported, len(model.spec.columns)
     names, coef, se = model.names[:count], values[:count], _standard_errors(model)[:count]
-    statistic, margin = (
-        "z" if model.df_resid == math.inf else "t",
-        probability.margin(level, model.df_resid),
-    )
-    table = {
-        "coef": coef,
-        "se": se,
-        statistic: coef / se,
-        "p": probability.two_sided_p(coef / se, model.df_resid),
-    }
+    statistic = "z" if model.df_resid == math.inf else "t"
+    margin = probability.margin(level, model.df_resid)
+    p = probability.two_sided_p(coef / se, model.df_resid)
+    table = {"coef": coef, "se": se, statistic: coef / se, "p": p}
     # The intercept's exponential is a time, not a ratio.
     slopes = np.where(names == INTERCEPT, np.nan, coef)
     slopes[without_one_ratio(model.spec)] = np.nan
-    table |= dict(
-        zip(("time_ratio", "lower", "upper"), _exponentiated(slopes, margin * se), strict=True)
-    )
+    table |= dict(zip(_RATIOS, _exponentiated(slopes, margin * se), strict=True))
     if isinstance(model.dist, core.Weibull) and not model.spec.scale:
         # The log hazard ratio is −β/σ, so its error depends on that of log σ too.
         shape, finite = np.exp(-values[count]), model.values[:count]
-        variance = (
-            se**2 - 2 * finite * covariance[count, :count] + finite**2 * covariance[count, count]
-        )
-        table |= dict(
-            zip(
-                _HAZARDS,
-                _exponentiated(-shape * slopes, margin * shape * np.sqrt(variance)),
-                strict=True,
-            )
-        )
+        by_scale, of_scale = covariance[count, :count], covariance[count, count]
+        variance = se**2 - 2 * finite * by_scale + finite**2 * of_scale
+        hazards = _exponentiated(-shape * slopes, margin * shape * np.sqrt(variance))
+        table |= dict(zip(_HAZARDS, hazards, strict=True))
     return pd.DataFrame(np.column_stack(list(table.values())), names, list(table))
 
 
@@ -83,9 +73,8 @@ def distribution_table(model: Model, level: float) -> pd.DataFrame:
         for position in scales:
             add(model.names[position], position)
     else:
-        for name, power in filter(
-            None, [("scale σ", 1), None if dist.fixed_scale else dist.usual_shape]
-        ):
+        usual_shape = None if dist.fixed_scale else dist.usual_shape
+        for name, power in filter(None, [("scale σ", 1), usual_shape]):
             for position, place in zip(scales, places, strict=True):
                 add(name + place, position, power)
     for shape in dist.parameters:
@@ -93,6 +82,30 @@ def distribution_table(model: Model, level: float) -> pd.DataFrame:
     if model.spec.columns == (INTERCEPT,) and not model.spec.offset:
         add(f"{dist.typical_time}, exp(Intercept)", 0, 1)
     return pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se", "lower", "upper"])
+
+
+def model_remarks(model: Model, has_quantile_ratios: bool) -> Iterator[str]:
+    spec = model.spec
+    yield "A time ratio above 1 means a longer time to the event, per unit of the column."
+    if fixed := messages.listing(model.names[list(model.fixed)], most=20):
+        yield f"Fixed, and so not estimated: {fixed}."
+    if spec.robust:
+        yield f"The standard errors are {messages.when(spec.clusters, 'cluster-')}robust."
+    if shared := [spec.names.decode(name) for name in shared_columns(spec)]:
+        yield (
+            f"The scale depends on {messages.join(shared)} too, so the time ratio differs by "
+            "quantile. Those ratios hold the other columns at their median or lowest level."
+            if has_quantile_ratios
+            else f"The scale depends on {messages.join(shared)} too, so there is no one time "
+            "ratio. Compare predict_quantile between two rows."
+        )
+    if spec.clusters and spec.clusters < _FEW_CLUSTERS:
+        yield f"With only {spec.clusters} clusters, robust errors are often too small."
+    if spec.has_design_effect:
+        yield (
+            "This AIC and BIC take the rows for independent. To choose a model, use select or "
+            "compare_distributions, which allow for the design."
+        )
 
 
 def _standard_errors(model: Model) -> Floats:
@@ -134,10 +147,8 @@ class Summary:
         return "\n\n".join("\n".join(block) for block in blocks)
 
     def _repr_html_(self) -> str:
-        heading, footing = (
-            f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
-            for lines in (self.heading, self.footing)
-        )
+        paragraphs = ("<br>".join(map(html.escape, own)) for own in (self.heading, self.footing))
+        heading, footing = map("<p>{}</p>".format, paragraphs)
         frames = [
             pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], columns[1:])
             for columns, *rows in self._shown()
@@ -161,10 +172,8 @@ class Summary:
             if any(shown[3:4]):
                 hazards.append([name, *shown[3:]])
         rows = zip(self.distribution.index, self.distribution.to_numpy().tolist(), strict=True)
-        others = [
-            ["", "estimate", "se", *limits],
-            *([name, *map(_text, row)] for name, row in rows),
-        ]
+        others = [["", "estimate", "se", *limits]]
+        others += ([name, *map(_text, row)] for name, row in rows)
         by_quantile = [["", "quantile", "time ratio", *limits]]
         if self.quantile_ratios is not None:
             by_quantile += (

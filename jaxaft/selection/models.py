@@ -15,11 +15,9 @@ PRUNING_MARGIN = 1e-3
 
 def join(parts: list[Any]) -> Any:
     """Named tuples of arrays, end to end."""
-    return (
-        parts[0]
-        if len(parts) == 1
-        else parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
-    )
+    if len(parts) == 1:
+        return parts[0]
+    return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Models(NamedTuple):

@@ -13,9 +13,8 @@ from jaxaft import core, probability
 from jaxaft.core.likelihood import Data
 from jaxaft.core.solver import MAX_ITERATIONS, Effort, Problem, prepare, solve
 from jaxaft.core.status import is_maximum
-from jaxaft.design import find_distribution
-from jaxaft.design.options import check_numbers
-from jaxaft.selection.planning.penalties import default_lambda_max
+from jaxaft.design import check_numbers, find_distribution
+from jaxaft.selection.planning import default_lambda_max
 from jaxaft.simulation.scenario import Sample, Source
 
 MAX_TERMS = 12
@@ -117,12 +116,8 @@ class Selecting(_Analysis):
 
         def loss(weights: Array, mask: Array) -> Array:
             budget = MAX_ITERATIONS * problem.y.is_informative(weights)
-            return (
-                -2
-                * solve(
-                    problem, weights, mask=mask, max_iterations=budget, effort=Effort.LOGLIK
-                ).loglik
-            )
+            found = solve(problem, weights, mask=mask, max_iterations=budget, effort=Effort.LOGLIK)
+            return -2 * found.loglik
 
         def losses(weights: Array) -> Array:
             if len(masks) <= _MODELS_AT_ONCE:
@@ -144,14 +139,11 @@ class Selecting(_Analysis):
             ) -> tuple[tuple[Array, Array], None]:
                 resampled = losses(core.bootstrap_weights(data.key, replicate, rows).astype(float))
                 lengths = core.envelope(resampled, sizes, lambda_max).cathetus
-                return (
-                    state[0] + lengths / lambda_max,
-                    state[1] + jnp.isfinite(resampled).any(),
-                ), None
+                shares, usable = state
+                return (shares + lengths / lambda_max, usable + jnp.isfinite(resampled).any()), None
 
-            (shares, usable), _ = lax.scan(
-                add, (0 * catheti, jnp.int32(0)), jnp.arange(self.bootstrap)
-            )
+            nothing = 0 * catheti, jnp.int32(0)
+            (shares, usable), _ = lax.scan(add, nothing, jnp.arange(self.bootstrap))
             results["truth_probability"] = (shares * is_true).sum() / usable
             results["truth_is_most_probable"] = is_true[_lowest(-shares, sizes)]
         results = {name: jnp.where(failed.all(), jnp.nan, value) for name, value in results.items()}

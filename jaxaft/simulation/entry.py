@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxaft import batching, messages
 from jaxaft.core import programs
-from jaxaft.design.options import check_numbers
+from jaxaft.design import check_numbers
 from jaxaft.errors import FitWarning
 from jaxaft.simulation.analyses import Fitting, Selecting
 from jaxaft.simulation.scenario import Sample, Scenario, Settings, Source
@@ -134,18 +134,16 @@ def simulate(
         tables = [_run(each, analysis, data_sets, seed, bar) for each in scenarios.values()]
     table = pd.concat(tables, ignore_index=True)
     if isinstance(scenario, Mapping):
-        table.insert(
-            0, "scenario", [k for k, part in zip(scenario, tables, strict=True) for _ in part.index]
-        )
+        labels = [label for label, part in zip(scenario, tables, strict=True) for _ in part.index]
+        table.insert(0, "scenario", labels)
     if failed := sum(int(part["failed"].max()) for part in tables):
         messages.warn(
             f"The analysis failed in {messages.count(failed, 'data set')}. The means leave those "
             "out, and the column 'failed' counts them.",
             FitWarning,
         )
-    if len(
-        infinite := table["statistic"][~np.isfinite(table["mean"]) & (table["used"] > 0)].unique()
-    ):
+    is_infinite = ~np.isfinite(table["mean"]) & (table["used"] > 0)
+    if len(infinite := table["statistic"][is_infinite].unique()):
         messages.warn(
             f"The mean of {messages.listing(infinite)} is not finite, since it is infinite in some "
             "data sets, as a coefficient is when a level has no events. To leave those data sets "
@@ -183,10 +181,6 @@ def _run(
     with np.errstate(invalid="ignore", divide="ignore"):
         count, mean, squares = reduce(_Moments.merge, parts)
         sd = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
-    return pd.DataFrame(labels, columns=["statistic", "term"]).assign(
-        mean=np.where(count > 0, mean, np.nan),
-        mc_error=sd / np.sqrt(np.maximum(count, 1)),
-        sd=sd,
-        used=count,
-        failed=data_sets - count,
-    )
+    mean, mc_error = np.where(count > 0, mean, np.nan), sd / np.sqrt(np.maximum(count, 1))
+    table = pd.DataFrame(labels, columns=["statistic", "term"])
+    return table.assign(mean=mean, mc_error=mc_error, sd=sd, used=count, failed=data_sets - count)

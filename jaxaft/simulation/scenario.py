@@ -14,7 +14,7 @@ import pandas as pd
 from jax import Array
 
 from jaxaft import batching, core, messages
-from jaxaft.core.likelihood.sampling import PowerSampling, Sampling
+from jaxaft.core.likelihood import PowerSampling, Sampling
 from jaxaft.core.numerics import dot
 from jaxaft.design import INTERCEPT, Table, find_distribution
 from jaxaft.estimators.collinearity import is_collinear
@@ -191,9 +191,8 @@ class Scenario:
     def draw(self, seed: int = 0, index: int = 0) -> pd.DataFrame:
         """The data set that `simulate` draws under this seed and number: terms, time and event."""
         with batching.own_settings():
-            x, time, event, entry, *_ = batching.one_off(Source.draw, 0)(
-                self.source, self.settings, seed, index
-            )
+            draw = batching.one_off(Source.draw, 0)
+            x, time, event, entry, *_ = draw(self.source, self.settings, seed, index)
         columns = {"time": time, "event": event} | ({} if entry is None else {"entry": entry})
         terms = pd.DataFrame(np.asarray(x)[:, 1:], columns=list(self.names[1:]))
         return terms.assign(**jax.device_get(columns))[[*terms, *columns]]
@@ -215,9 +214,8 @@ class Scenario:
         mixing = np.linalg.cholesky(np.where(np.eye(terms), 1.0, self.correlation)).T
         settings = Settings(truth, mixing, self._given_rows(), np.float64(np.inf))
         with batching.own_settings():
-            columns = jax.eval_shape(
-                partial(source.draw_x, rows=2), settings, jax.random.key(0)
-            ).shape[1]
+            two_rows = jax.eval_shape(partial(source.draw_x, rows=2), settings, jax.random.key(0))
+            columns = two_rows.shape[1]
             if columns != terms + 1:
                 raise ValueError(
                     f"The covariates have {messages.count(columns - 1, 'column')}, so coef needs "
@@ -240,22 +238,16 @@ class Scenario:
         if settings.pool is not None:
             return is_collinear(np.asarray(settings.pool))
         if self.source.covariates is None:
-            return (
-                is_collinear(np.vstack([settings.mixing, -settings.mixing]))
-                if len(settings.mixing)
-                else False
-            )
+            return len(mixing := settings.mixing) > 0 and is_collinear(np.vstack([mixing, -mixing]))
         with batching.own_settings():
             draw = batching.one_off(Source.draw_x, 0, 3, work=1)
-            return is_collinear(
-                np.asarray(draw(self.source, settings, jax.random.key(0), _TESTED_ROWS))
-            )
+            x = draw(self.source, settings, jax.random.key(0), _TESTED_ROWS)
+            return is_collinear(np.asarray(x))
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return np.array(
-            list(self.coef.values()) if isinstance(self.coef, Mapping) else self.coef, float
-        )
+        values = list(self.coef.values()) if isinstance(self.coef, Mapping) else self.coef
+        return np.array(values, float)
 
     @cached_property
     def _frame(self) -> pd.DataFrame | None:
@@ -286,8 +278,7 @@ def _pilot(source: Source, tilts: bool, settings: Settings) -> tuple[Any, Array]
     if tilts and source.sampling is not None:
         x = source.draw_x(settings, keys[0], _PILOT_ROWS)
         options: dict[str, Any] = {"dist": source.dist, "sampling": source.sampling}
-        settings = settings._replace(
-            pool=x[core.draw_rows(keys[1], settings.truth, x, _PILOT_ROWS, **options)]
-        )
+        rows = core.draw_rows(keys[1], settings.truth, x, _PILOT_ROWS, **options)
+        settings = settings._replace(pool=x[rows])
     _, time, entry, follow_up = source.draw_whole(settings, keys[2], _PILOT_ROWS)
     return settings.pool, (time - (0 if entry is None else entry)) / follow_up

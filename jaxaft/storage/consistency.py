@@ -23,9 +23,8 @@ def check(kind: str, content: Record) -> None:
         _expect("columns", [coding["columns"]], sum(coding["widths"]))
     if content["rows"]:
         _check_rows(content["rows"], spec)
-    (_check_search if kind == "selection" else _check_fit)(
-        content[kind], spec, bool(content["rows"])
-    )
+    check_result = _check_search if kind == "selection" else _check_fit
+    check_result(content[kind], spec, bool(content["rows"]))
 
 
 def _expect(name: str, parts: list[Any], *shape: int) -> None:
@@ -83,9 +82,8 @@ def _check_search(selection: Record, spec: Record, has_rows: bool) -> None:
     _expect("rules", [selection["kept"], selection["groups"]], terms)
     _expect("listed models", [selection["listed"]], _ANY, terms)
     if (penalties := selection["penalties"]) is not None:
-        largest = selection["leaders"]["size"].max() * (
-            _PENALTIES_A_SIZE if selection["charges"] else 1
-        )
+        cells_a_size = _PENALTIES_A_SIZE if selection["charges"] else 1
+        largest = selection["leaders"]["size"].max() * cells_a_size
         if len(penalties) <= largest + bool(selection["noise"]):
             raise ValueError("its penalties are not all there")
     resamples = len(selection["resampled"]["unbounded"]) if selection["resampled"] else 0
@@ -101,9 +99,8 @@ def _check_curves(curves: Record, terms: int) -> None:
         if envelopes := curves[name]:
             replicates, models = len(envelopes["unbounded"]), envelopes["models"]
             _expect("counts", [envelopes["not_converged"], envelopes["shape_at_limit"]], replicates)
-            _expect(
-                "knots", [envelopes["lambda_from"], envelopes["lambda_to"]], len(models["loss"])
-            )
+            knots = [envelopes["lambda_from"], envelopes["lambda_to"]]
+            _expect("knots", knots, len(models["loss"]))
             _check_models(models, flags, replicates)
 
 

@@ -39,9 +39,8 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {os.fspath(path)!r}: its folder does not exist.")
     arrays: list[np.ndarray] = []
-    document = json.dumps(
-        {"format": FORMAT, "kind": kind, "content": _encode(content, arrays)}, allow_nan=False
-    )
+    whole = {"format": FORMAT, "kind": kind, "content": _encode(content, arrays)}
+    document = json.dumps(whole, allow_nan=False)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:

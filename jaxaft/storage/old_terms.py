@@ -112,9 +112,8 @@ class OldTerms:
         if name in _OPERATOR_OF and not any(part.kind == _NUMBER for part in parts):
             return _operation(_OPERATOR_OF[name], *parts)
         function = call.func
-        if not isinstance(function, ast.Attribute) or (
-            name.startswith(_MODULES) and "(" not in name
-        ):
+        is_in_module = name.startswith(_MODULES) and "(" not in name
+        if is_in_module or not isinstance(function, ast.Attribute):
             kind = parts[0].kind if name == "I" else _UNKNOWN
             return _Typed(Call(name, arguments), _NUMBER if name in _GIVE_NUMBERS else kind)
         owner, path = function.value, function.attr

@@ -20,9 +20,7 @@ def without_rows_named(notes: Iterable[str]) -> tuple[str, ...]:
 
 def _anonymous(note: str) -> str:
     for place in _PLACES:
-        note = place.sub(
-            lambda found: found[1] if _has_only_levels(found[1]) else "in some rows", note
-        )
+        note = place.sub(lambda at: at[1] if _has_only_levels(at[1]) else "in some rows", note)
     return note
 
 

@@ -37,10 +37,8 @@ def write_common(
     dists: Sequence[core.Distribution], spec: Specification, design: Design | None
 ) -> Record:
     """What every kind of saved result holds."""
-    record = _SPECIFICATION.write(spec) | {
-        "names": spec.names.columns,
-        "variables": spec.names.constants,
-    }
+    names = {"names": spec.names.columns, "variables": spec.names.constants}
+    record = _SPECIFICATION.write(spec) | names
     keys = {type(known): key for key, known in BY_NAME.items()}
     named = [{"key": keys.get(type(dist)), "name": dist.name} for dist in dists]
     return {"distributions": named, "specification": record, "rows": design and _write_rows(design)}
@@ -79,21 +77,18 @@ def _write_times(times: Times) -> Record:
 
 
 def _read_times(record: Record, spec: Specification) -> Times:
-    return _TIMES.read(
-        record, sampling=_WEIGHT_TABLE.read(record["weight_table"]) or sampling_of(spec)
-    )
+    sampling = _WEIGHT_TABLE.read(record["weight_table"]) or sampling_of(spec)
+    return _TIMES.read(record, sampling=sampling)
 
 
 def _read_rows(record: Record, spec: Specification) -> Design:
-    labels = pd.MultiIndex.from_arrays(
-        [_read_values(level) for level in record["labels"]], names=record["label_names"]
-    )
+    levels = [_read_values(level) for level in record["labels"]]
+    labels = pd.MultiIndex.from_arrays(levels, names=record["label_names"])
     columns = {name: _read_values(values) for name, values in record["columns"].items()}
     index = labels if labels.nlevels > 1 else labels.get_level_values(0)
     frame = Frame(columns, index, spec.names, is_fitted=True, gaps=record["gaps"])
-    data = spec.covariates(frame)._replace(
-        y=_read_times(record["times"], spec), weights=record["weights"]
-    )
+    times = _read_times(record["times"], spec)
+    data = spec.covariates(frame)._replace(y=times, weights=record["weights"])
     if reference := record["reference"]:
         reference = _REFERENCE.read(reference, y=_read_times(reference["times"], spec))
     return Design(spec, data, record["cluster"], record["complete"], frame, reference)
@@ -106,11 +101,8 @@ def _write_values(values: Any) -> Any:
         return {"instants": np.asarray(values.tz_convert(None)), "zone": _zone_name(values.tz)}
     is_factor = isinstance(values, pd.Categorical)
     codes, levels = (values.codes, values.categories) if is_factor else pd.factorize(values)
-    return {
-        "codes": codes,
-        "levels": [v if isinstance(v, str | int | float) else str(v) for v in levels.tolist()],
-        "ordered": values.ordered if is_factor else None,
-    }
+    plain = [v if isinstance(v, str | int | float) else str(v) for v in levels.tolist()]
+    return {"codes": codes, "levels": plain, "ordered": values.ordered if is_factor else None}
 
 
 def _zone_name(zone: Any) -> str:

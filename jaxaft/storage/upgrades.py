@@ -33,20 +33,12 @@ def _from_format_1(content: Record) -> None:
     envelopes = filter(None, (selection["original"], selection["resampled"]))
     for models in (selection["leaders"], *(part["models"] for part in envelopes)):
         models["penalty"] = models["size"].astype(float)
-    selection |= dict.fromkeys(
-        ["noise", "order", "penalties", "groups", "listed", "own_weights"]
-    ) | {
-        "terms": spec["location"]["term_names"][1:],
-        "n": n,
-        "criteria": {"AIC": 2.0, "BIC": math.log(n)},
-        "loss": "likelihood",
-        "loss_name": "−2 log-likelihood",
-        "penalty_name": "size",
-        "search": "auto",
-        "budget": 10**7,
-        "replicates": len(selection["resampled"]["unbounded"]) if selection["resampled"] else 0,
-        "scheme": {"kind": "cases", "size": None, "strata": None, "strata_name": None},
-    }
+    selection |= dict.fromkeys(["noise", "order", "penalties", "groups", "listed", "own_weights"])
+    selection |= {"n": n, "criteria": {"AIC": 2.0, "BIC": math.log(n)}, "penalty_name": "size"}
+    selection |= {"loss": "likelihood", "loss_name": "−2 log-likelihood"}
+    selection |= {"terms": spec["location"]["term_names"][1:], "search": "auto", "budget": 10**7}
+    selection["replicates"] = len((selection["resampled"] or {}).get("unbounded", ()))
+    selection["scheme"] = {"kind": "cases", "size": None, "strata": None, "strata_name": None}
 
 
 def _from_format_2(content: Record) -> None:
@@ -71,9 +63,7 @@ def _from_format_3(content: Record) -> None:
         spec = content["specification"]
         aliased = map(spec["location"]["columns"].index, fit["aliased"])
         model = {name: fit[name] for name in ("values", "covariance", "undetermined")}
-        model |= {
-            "inverse_information": fit["covariance"],
-            "limits": dict.fromkeys(aliased, math.nan),
-        }
+        model["inverse_information"] = fit["covariance"]
+        model["limits"] = dict.fromkeys(aliased, math.nan)
         separated = np.zeros(spec["rows"] if content["rows"] else 0, bool)
         fit |= {"model": model, "fixed": (), "separated": separated}

@@ -62,12 +62,8 @@ class Custom(OneLaw):
                 "shapes= gives each shape's start, and bounds= the ranges of some of those shapes, "
                 "as in shapes={'log_k': 0.0}, bounds={'log_k': (-5, 5)}."
             )
-        declared = (
-            Parameter(
-                name, _floats(starts), bounds=_floats(bounds[name]) if name in bounds else None
-            )
-            for name, starts in shapes.items()
-        )
+        ranges = {name: _floats(ends) for name, ends in bounds.items()}
+        declared = (Parameter(key, _floats(shapes[key]), bounds=ranges.get(key)) for key in shapes)
         object.__setattr__(self, "parameters", (*self.parameters, *declared))
 
     def law(self, scale: Any, shapes: tuple[Any, ...]) -> Law:

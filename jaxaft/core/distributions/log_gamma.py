@@ -10,16 +10,10 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxaft.core import numerics
 from jaxaft.core.distributions.law import Law
 from jaxaft.core.distributions.variates import log_gamma_over_mean
-from jaxaft.core.numerics import (
-    LOG_SQRT_2PI,
-    at_level,
-    both_tails,
-    exp_remainder,
-    safe_exponent,
-    stirling_error,
-)
+from jaxaft.core.numerics import LOG_SQRT_2PI, exp_remainder, safe_exponent, stirling_error
 from jaxaft.core.quadrature import gauss_legendre
 
 TAIL_NODES = 24
@@ -44,7 +38,7 @@ class LogGamma(Law):
 
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         z = self._clipped(z)
-        return both_tails(z, self.log_pdf(z) + self._log_mills(z))
+        return numerics.both_tails(z, self.log_pdf(z) + self._log_mills(z))
 
     def log_hazard(self, z: Array) -> Array:
         return jnp.where(z < 0, super().log_hazard(z), -self._log_mills(self._clipped(z)))
@@ -54,9 +48,8 @@ class LogGamma(Law):
         shift = jnp.where(exists, s * self.q, 0)
         small = jnp.abs(shift) < 1e-4
         log_growth = jnp.log1p(shift)
-        ratio = jnp.where(
-            small, 1 - shift / 2 + shift**2 / 3, log_growth / jnp.where(small, 1, shift)
-        )
+        series = 1 - shift / 2 + shift**2 / 3
+        ratio = jnp.where(small, series, log_growth / jnp.where(small, 1, shift))
         # log Γ(k + s/Q) − log Γ(k) − (s/Q) log k, with Stirling's terms cancelled by hand.
         value = (s * ratio) ** 2 * (1 + shift) * exp_remainder(-log_growth) - log_growth / 2
         value += stirling_error(self.q**2 / (1 + shift)) - stirling_error(self.q**2)
@@ -91,7 +84,7 @@ def draw_log_gamma(key: Array, shape: Array) -> Array:
     def log_odds(value: Array, shape: Array) -> Array:
         return jnp.subtract(*LogGamma(shape**-0.5).log_tails(value * shape**0.5))
 
-    return at_level(log_odds, log_gamma_over_mean(key, shape), shape)
+    return numerics.at_level(log_odds, log_gamma_over_mean(key, shape), shape)
 
 
 def _tail_rule(slope: Array, bend: Array, q: Array) -> tuple[Array, Array]:
@@ -107,9 +100,7 @@ def _tail_rule(slope: Array, bend: Array, q: Array) -> tuple[Array, Array]:
     # For Q < 0 the tail is long but bends sharply at its start, so the nodes crowd there.
     unit = jnp.minimum(jnp.where(q < 0, 4 / size, jnp.inf), 20 * end)
     span = jnp.log1p(end / unit)
-    nodes, weights = (
-        jnp.asarray(part, span.dtype).reshape(-1, *(1,) * span.ndim)
-        for part in gauss_legendre(TAIL_NODES)
-    )
+    rule = jnp.asarray(gauss_legendre(TAIL_NODES), span.dtype)
+    nodes, weights = rule.reshape(2, -1, *(1,) * span.ndim)
     distance = unit * jnp.exp(span * nodes)
     return distance - unit, span * weights * distance

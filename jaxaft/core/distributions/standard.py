@@ -8,14 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import erfc, ndtri
 
+from jaxaft.core import numerics
 from jaxaft.core.distributions.base import Distribution, OneLaw, Parameter
 from jaxaft.core.distributions.law import Law
 from jaxaft.core.distributions.log_gamma import TAIL_NODES, LogGamma, draw_log_gamma
 from jaxaft.core.numerics import (
     LOG_SQRT_2PI,
-    both_tails,
     log_complement,
-    log_factorial,
     normal_log_sf,
     safe_exponent,
     softplus,
@@ -59,7 +58,7 @@ class Weibull(OneLaw):
         return jnp.log(-log_sf)
 
     def log_mgf(self, s: Array) -> Array:
-        return log_factorial(s)
+        return numerics.log_factorial(s)
 
     def draw_tilted(self, key: Array, tilt: Array) -> Array:
         return draw_log_gamma(key, 1 + tilt) + jnp.log1p(tilt)
@@ -92,7 +91,7 @@ class LogNormal(OneLaw):
         return erfc((by_time + by_row) * 0.5**0.5) / 2
 
     def log_tails(self, z: Array) -> tuple[Array, Array]:
-        return both_tails(z, normal_log_sf(jnp.where(z < 0, -z, z)))
+        return numerics.both_tails(z, normal_log_sf(jnp.where(z < 0, -z, z)))
 
     def inverse_log_sf(self, log_sf: Array) -> Array:
         # Past the switch, the probability would underflow.
@@ -206,9 +205,8 @@ class _BurrLaw(Law):
     def log_tails(self, z: Array) -> tuple[Array, Array]:
         # The log of the cumulative hazard, k·softplus(z), has the Weibull's law of W.
         far = z < -30
-        return WEIBULL.log_tails(
-            self.log_k + jnp.where(far, z, jnp.log(softplus(jnp.where(far, 0, z))))
-        )
+        log_softplus = jnp.where(far, z, jnp.log(softplus(jnp.where(far, 0, z))))
+        return WEIBULL.log_tails(self.log_k + log_softplus)
 
     def inverse_log_sf(self, log_sf: Array) -> Array:
         return LogLogistic().inverse_log_sf(log_sf * jnp.exp(-self.log_k))
@@ -217,7 +215,12 @@ class _BurrLaw(Law):
         """log Γ(1 + s)·Γ(k − s)/Γ(k)."""
         k = jnp.exp(self.log_k)
         rest = jnp.where(s < k, k - s, 1)
-        value = log_factorial(s) + log_factorial(rest) - log_factorial(k) + jnp.log(k / rest)
+        value = (
+            numerics.log_factorial(s)
+            + numerics.log_factorial(rest)
+            - numerics.log_factorial(k)
+            + jnp.log(k / rest)
+        )
         return jnp.where(s < k, value, jnp.inf)
 
     def draw_tilted(self, key: Array, tilt: Array) -> Array:

@@ -26,9 +26,8 @@ def log_gamma_over_mean(key: Array, shape: Array) -> Array:
         e = normal * lax.rsqrt(9 * excess)
         log_growth = jnp.log1p(e)
         # The log chance to accept. Its terms up to e³ cancel, so a small e takes the series.
-        tail = jnp.where(
-            jnp.abs(e) < 0.02, -(e**4) * (1 / 4 - e / 5), log_growth - e + e**2 / 2 - e**3 / 3
-        )
+        series = -(e**4) * (1 / 4 - e / 5)
+        tail = jnp.where(jnp.abs(e) < 0.02, series, log_growth - e + e**2 / 2 - e**3 / 3)
         accept = (e > -1) & (-jax.random.exponential(second, size, dtype) < 3 * excess * tail)
         return key, jnp.where(done, draws, 3 * log_growth), done | accept
 

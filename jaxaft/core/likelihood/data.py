@@ -44,10 +44,8 @@ class Data(NamedTuple):
             check_shape("The times of y", y.log_time, (len(x),))
         check_shape("offset", offset, (len(x),), ())
         check_shape("weights", weights, (len(x),), ())
-        offset, weights = (
-            None if a is None else jnp.broadcast_to(jnp.asarray(a), len(x))
-            for a in (offset, weights)
-        )
+        offset = None if offset is None else jnp.broadcast_to(jnp.asarray(offset), len(x))
+        weights = None if weights is None else jnp.broadcast_to(jnp.asarray(weights), len(x))
         return cls.of(x, y, offset, x_scale, weights)
 
     @property
@@ -108,9 +106,8 @@ class Predictors(NamedTuple):
             product(data.designs[name], value) if name in data.designs else value
             for name, value in values.items()
         )
-        return cls(
-            location if data.offset is None else location + data.offset, log_scale, (*shapes,)
-        )
+        location = location if data.offset is None else location + data.offset
+        return cls(location, log_scale, tuple(shapes))
 
     def standardise(self, log_time: Array) -> Array:
         return (log_time - self.location) * jnp.exp(-self.log_scale)

@@ -27,9 +27,10 @@ def row_loglik(
     """
     # A reference row's time means nothing, and may lie where the density overflows.
     own = y.in_sample(z)
-    censored = (
-        law.log_sf(own) if y.width is None else _log_probability(law, own, y.width, inverse_scale)
-    )
+    if y.width is None:
+        censored = law.log_sf(own)
+    else:
+        censored = _log_probability(law, own, y.width, inverse_scale)
     term = jnp.where(y.event, law.log_pdf(own), censored)
     if y.delay is not None:
         delayed = y.delay != jnp.inf

@@ -242,9 +242,8 @@ def weighted(
     ends = jnp.minimum(ends, safe_exponent(time) / 2 * (ends / ends[-1]) ** 0.5)
 
     def tabulate(time: Array, steady: Array, row: Any, breaks: Array) -> WeightTable:
-        edges = jnp.sort(
-            jnp.concatenate([-ends, jnp.zeros(1, time.dtype), ends, jnp.log(breaks / steady)])
-        )
+        edges = jnp.concatenate([-ends, jnp.zeros(1, time.dtype), ends, jnp.log(breaks / steady)])
+        edges = jnp.sort(edges)
         nodes, weights = (jnp.asarray(part, time.dtype) for part in gauss_legendre(PANEL_NODES))
         widths = jnp.diff(edges)[:, None]
         points = jnp.append(steady * jnp.exp(edges[:-1, None] + widths * nodes), time)
@@ -253,6 +252,5 @@ def weighted(
         return WeightTable(edges - jnp.log(time / steady), logs[:-1], logs[-1])
 
     breaks = jnp.asarray(breaks, time.dtype)
-    return jax.vmap(tabulate)(
-        time, steady, x, jnp.broadcast_to(breaks, (len(time), breaks.shape[-1]))
-    )
+    breaks = jnp.broadcast_to(breaks, (len(time), breaks.shape[-1]))
+    return jax.vmap(tabulate)(time, steady, x, breaks)

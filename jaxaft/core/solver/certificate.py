@@ -64,8 +64,5 @@ def certify(
         # A column that looks aliased in single precision may not be.
         proven &= ~newton.skipped.any()
     limit = value + 2 * newton.decrement + 4 * rounding(value, theta, total_weight)
-    return (
-        jnp.where(proven, limit, jnp.inf),
-        jnp.where(proven, theta + newton.step, theta),
-        newton.inverse,
-    )
+    theta = jnp.where(proven, theta + newton.step, theta)
+    return jnp.where(proven, limit, jnp.inf), theta, newton.inverse

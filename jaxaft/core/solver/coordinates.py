@@ -82,9 +82,7 @@ class Coordinates(NamedTuple):
         location, scaling = Scaling.of(columns, is_coef), None
         if fixed is None:
             fixed = jnp.full(scales + len(dist.parameters), jnp.nan, dtype)
-        sigma = (
-            jnp.exp(fixed[0]) if dist.fixed_scale is None else jnp.asarray(dist.fixed_scale, dtype)
-        )
+        sigma = jnp.asarray(dist.fixed_scale or jnp.exp(fixed[0]), dtype)
 
         starts, frees = [], []
         if data.x_scale is not None:
@@ -107,9 +105,8 @@ class Coordinates(NamedTuple):
         inverse_scale = jnp.where(jnp.isnan(sigma), first, spread / sigma)
         highest = (columns[:, -1].max() - location.centre[-1]) / spread
         excess = jnp.maximum(inverse_scale * highest - _LARGEST_FIRST_Z, 0)
-        linear = jnp.where(
-            is_coef, -excess * location.intercept_coef * location.spread, inverse_scale
-        )
+        intercept = -excess * location.intercept_coef * location.spread
+        linear = jnp.where(is_coef, intercept, inverse_scale)
         start, free = jnp.concatenate([linear, *starts]), [is_coef | jnp.isnan(sigma), *frees]
         return cls(dist, location, scaling, start, jnp.concatenate(free))
 
@@ -138,11 +135,9 @@ class Coordinates(NamedTuple):
     def whole_basis(self) -> Float[Array, "m m"]:
         """Turns θ into what it would be with no whitening."""
         identity = jnp.eye(len(self.start), dtype=self.start.dtype)
-        return (
-            identity
-            if self.basis is None
-            else identity.at[self.linear, self.linear].set(self.basis)
-        )
+        if self.basis is None:
+            return identity
+        return identity.at[self.linear, self.linear].set(self.basis)
 
     def unwhiten(self, theta: Array, inverse: Array) -> tuple[Array, Array]:
         """θ and the inverse information, for the columns as they were."""
@@ -186,13 +181,11 @@ class Coordinates(NamedTuple):
             gamma, is_one = _redo_known(scale, log_scale), scale.intercept_coef != 0
             # The first entry that makes up the column of ones goes into 1/σ.
             log_scale = (gamma / (scale.spread * scale.intercept_coef))[is_one.argmax()]
-            parts.append(
-                gamma - jnp.where(is_one, log_scale * scale.intercept_coef * scale.spread, 0)
-            )
+            shared = jnp.where(is_one, log_scale * scale.intercept_coef * scale.spread, 0)
+            parts.append(gamma - shared)
         if self.dist.parameters:
-            shapes = zip(
-                self.dist.parameters, jnp.asarray(params.shape, dtype).ravel(), strict=True
-            )
+            values = jnp.asarray(params.shape, dtype).ravel()
+            shapes = zip(self.dist.parameters, values, strict=True)
             parts.append(jnp.stack([own.to_raw(value) for own, value in shapes]))
         spread, index = self.location.spread[-1], self.inverse_scale
         is_given = self.free[index] & ~jnp.isnan(log_scale.reshape(()))

@@ -51,9 +51,8 @@ def _maximum_jvp(expand: Any, primals: tuple, tangents: tuple) -> tuple[Maximum,
     moving = {i: change for i, change in enumerate(changes) if not isinstance(change, SymbolicZero)}
 
     def at(moved: dict[int, Array], theta: Array) -> Expansion:
-        return expand(
-            jax.tree.unflatten(structure, (dict(enumerate(leaves)) | moved).values()), theta
-        )
+        inputs = jax.tree.unflatten(structure, (dict(enumerate(leaves)) | moved).values())
+        return expand(inputs, theta)
 
     start = {i: leaves[i] for i in moving}
     _, direct = jax.jvp(partial(at, theta=found.theta), (start,), (moving,))

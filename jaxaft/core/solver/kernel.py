@@ -59,9 +59,8 @@ def expand(
     y = replace(y, sampling=None) if uses_mean_row else y
 
     z = problem.columns.combine(theta[at.linear])
-    predictors = {
-        "z": _Predictor(jnp.where(weights != 0, z, 0) if reversible else z, problem.columns, 0)
-    }
+    z = jnp.where(weights != 0, z, 0) if reversible else z
+    predictors = {"z": _Predictor(z, problem.columns, 0)}
     if problem.dist.uses_scale or not y.parts <= {"log_time", "event"}:
         predictors["inverse_scale"] = _Predictor(theta[index], ones, index)
     if problem.scale_columns is not None:
@@ -101,9 +100,8 @@ def expand(
         value, gradient, hessian = map(jnp.add, (value, gradient, hessian), added)
 
     # The Jacobian, −log σ − log t, turns the events' densities of z into densities of time.
-    events, log_times = dot(
-        weights, jnp.where(y.event, jnp.stack([ones.values[:, 0], y.log_time]), 0).T
-    )
+    by_event = jnp.where(y.event, jnp.stack([ones.values[:, 0], y.log_time]), 0)
+    events, log_times = dot(weights, by_event.T)
     value += events * jnp.log(theta[index] / time_spread) - log_times
     slope = (jnp.arange(size) == index) * (1 / theta[index])
     hessian -= events * jnp.outer(slope, slope)
@@ -118,10 +116,8 @@ def _at_mean_row(
     assert sampling is not None
     # A slice of a large problem may be all padding.
     share = 1 / jnp.where(count > 0, count, 1)
-    mean_row, one = (
-        problem.columns.project(weights)[None] * share,
-        Columns(jnp.ones((1, 1), theta.dtype)),
-    )
+    mean_row = problem.columns.project(weights)[None] * share
+    one, log_time = Columns(jnp.ones((1, 1), theta.dtype)), dot(weights, problem.y.log_time) * share
     predictors = {
         "z": _Predictor((mean_row * theta[at.linear]).sum(axis=1), Columns(mean_row), 0),
         "inverse_scale": _Predictor(theta[at.inverse_scale], one, at.inverse_scale),
@@ -129,9 +125,7 @@ def _at_mean_row(
 
     def row(point: _Point) -> Array:
         law, z, inverse_scale = model(point)
-        return count * sampling.log_factor(
-            law, dot(weights, problem.y.log_time) * share, z, inverse_scale
-        )
+        return count * sampling.log_factor(law, log_time, z, inverse_scale)
 
     return _contract(row, predictors, len(theta))
 

@@ -6,14 +6,13 @@ a boundary, σ goes to 0 or infinity, a coefficient runs off, or a shape is at a
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxaft.core.numerics import varying
+from jaxaft.core.numerics import choose, varying
 from jaxaft.core.solver.coordinates import Coordinates
 from jaxaft.core.solver.kernel import Expansion
 from jaxaft.core.solver.newton import Climb, Newton
@@ -72,14 +71,11 @@ def best_of_starts(
         status = classify(coordinates, climb, largest_move(problem, weights, climb))
         kind = _kind(status, coordinates.at_limit(climb.theta).any())
         is_nested = number < (len(dist.starts) if dist.parameters else 0)
-        return best.after(
-            climb, status, kind, is_probe, is_nested, _LEAST_GAIN * newton.mean_weight
-        ), None
+        slack = _LEAST_GAIN * newton.mean_weight
+        return best.after(climb, status, kind, is_probe, is_nested, slack), None
 
-    lowest, nothing = (
-        jnp.asarray(-jnp.inf, coordinates.start.dtype),
-        newton.finish(newton.begin(coordinates.start)),
-    )
+    lowest = jnp.asarray(-jnp.inf, coordinates.start.dtype)
+    nothing = newton.finish(newton.begin(coordinates.start))
     first = _Best(nothing, nothing.status, jnp.int32(-1), lowest, lowest)
     first = varying(first, newton, problem, weights, is_warm)
     best, _ = lax.scan(climb_from, first, (jnp.arange(len(starts)), stacked))
@@ -120,24 +116,16 @@ class _Best(NamedTuple):
         new, old = rank(kind, loglik), rank(self.kind, self.climb.loglik)
         gains = (new == old) & (climb.loglik > self.climb.loglik + slack)
         wins = ((new > old) | gains) & ~is_probe
-        climb, status, kind = jax.tree.map(
-            partial(jnp.where, wins), (climb, status, kind), self[:3]
-        )
+        climb, status, kind = choose(wins, (climb, status, kind), self[:3])
         return _Best(climb, status, kind, boundary, nested)
 
 
 def _kind(status: Array, is_at_limit: Array) -> Array:
-    return jnp.select(
-        [
-            status == Status.UNBOUNDED,
-            status == Status.SCALE_DIVERGING,
-            ~has_loglik(status),
-            is_at_limit,
-            status == Status.DIVERGING,
-        ],
-        [_UNBOUNDED, _SCALE_BOUNDARY, _FAILED, _SHAPE_LIMIT, _RUNS_OFF],
-        _INTERIOR,
-    ).astype(jnp.int32)
+    failed = jnp.where(status == Status.UNBOUNDED, _UNBOUNDED, _FAILED)
+    kind = jnp.where(status == Status.DIVERGING, _RUNS_OFF, _INTERIOR)
+    kind = jnp.where(is_at_limit, _SHAPE_LIMIT, kind)
+    kind = jnp.where(status == Status.SCALE_DIVERGING, _SCALE_BOUNDARY, kind)
+    return jnp.where(has_loglik(status), kind, failed).astype(jnp.int32)
 
 
 def _starts(problem: Problem) -> list[Start]:
@@ -150,10 +138,8 @@ def _starts(problem: Problem) -> list[Start]:
     if problem.scale_columns is not None:
         # Each lowers one column's log σ. The column that 1/σ stands for raises the others' instead.
         is_free = at.free[at.gamma]
-        directions = jnp.where(is_free[:, None], -jnp.eye(len(is_free)), is_free)[
-            :_MOST_SCALE_STARTS
-        ]
-        shifts = _LOG_SCALE_SHIFT * directions.astype(at.start.dtype)
+        directions = jnp.where(is_free[:, None], -jnp.eye(len(is_free)), is_free)
+        shifts = _LOG_SCALE_SHIFT * directions[:_MOST_SCALE_STARTS].astype(at.start.dtype)
         thetas += [at.start.at[at.gamma].set(shift) for shift in shifts]
     elif not shapes:
         factors = _Z_FACTORS if y.delay is None else _Z_FACTORS_UNDER_DELAYED_ENTRY

@@ -108,19 +108,17 @@ class Newton:
         unsolved = Step(zeros, zero, jnp.outer(zeros, zeros), jnp.zeros_like(self.free))
         lowest, has_extras = zero - jnp.inf, jnp.asarray(len(start) > self.index + 1)
         progress = start, lowest, zeros, zero, zero, count, count, unsolved, self.free, zero
-        return State(
-            *progress, has_extras, lowest, zeros, unsolved.inverse, lowest, jnp.asarray(False)
-        )
+        watch = has_extras, lowest, zeros, unsolved.inverse, lowest, jnp.asarray(False)
+        return State(*progress, *watch)
 
     def propose(self, state: State) -> Array:
         """Where to evaluate next."""
         move = state.fraction * state.step
         if not self.log_step_for_scale:
             return state.theta + move
-        shrunk = state.theta * jnp.exp(
-            jnp.maximum(move / state.theta, -thresholds.LARGEST_LOG_FALL)
-        )
-        return jnp.where(self._is_inverse_scale & (move < 0), shrunk, state.theta + move)
+        factor = jnp.exp(jnp.maximum(move / state.theta, -thresholds.LARGEST_LOG_FALL))
+        is_shrunk = self._is_inverse_scale & (move < 0)
+        return jnp.where(is_shrunk, state.theta * factor, state.theta + move)
 
     def is_running(self, state: State) -> Array:
         has_no_start = (state.iterations > 0) & jnp.isneginf(state.value)
@@ -134,9 +132,8 @@ class Newton:
         if self.log_step_for_scale:
             # The curvature in log(1/σ) has this further term.
             added = jnp.maximum(-here.gradient[self.index], 0) / theta[self.index]
-            here = here._replace(
-                information=here.information + jnp.diag(self._is_inverse_scale * added)
-            )
+            information = here.information + jnp.diag(self._is_inverse_scale * added)
+            here = here._replace(information=information)
         new = sweep(here.information, here.gradient, free, self._slope_noise(state))
 
         # Armijo's condition, with an allowance for rounding.
@@ -243,12 +240,15 @@ class Newton:
         tolerance *= jnp.maximum(thresholds.SMALL_INVERSE_SCALE / theta[self.index], 1)
         # At a maximum, step'·information·step is the decrement. At a saddle it is less.
         curvature = (new.step[:, None] * here.information * new.step).sum()
-        is_peak = curvature >= thresholds.SADDLE_SHARE * new.decrement - 1e-4 * tolerance
+        is_peak = (
+            curvature
+            >= thresholds.SADDLE_SHARE * new.decrement - thresholds.SADDLE_SLACK * tolerance
+        )
         return in_range & is_peak & (new.decrement <= tolerance)
 
     def _gains_by_scaling(self, theta: Array, here: Expansion, new: Step) -> Array:
         """At a maximum, scaling θ up gains nothing. At an exact fit it gains 1 for each event."""
-        explained = 10 * (new.decrement * self.total_weight) ** 0.5
+        explained = thresholds.EXPLAINED_GAIN * (new.decrement * self.total_weight) ** 0.5
         noise = thresholds.UNEXPLAINED_GAIN * self.mean_weight + rounding(
             here.value, theta, self.total_weight
         )

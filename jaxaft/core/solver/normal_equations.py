@@ -63,9 +63,8 @@ class Regression(NamedTuple):
             combination, inverse = apply(basis, combination), dot(dot(basis, inverse), basis.T)
         is_used = jnp.diagonal(self.inverse_gram) > 0
         coef = scaling.undo(combination) * spread[-1] * is_used
-        inverse = congruent(inverse / jnp.outer(spread, spread), -centre, ones) * jnp.outer(
-            is_used, is_used
-        )
+        inverse = congruent(inverse / jnp.outer(spread, spread), -centre, ones)
+        inverse *= jnp.outer(is_used, is_used)
         results = coef[:-1], self.rss * spread[-1] ** 2, count - self.rank, inverse[:-1, :-1]
         status = jnp.where(count > 0, Status.CONVERGED, Status.NO_EVENTS).astype(jnp.int32)
         coef, rss, df, inverse = (jnp.where(count > 0, a, jnp.nan) for a in results)

@@ -55,18 +55,14 @@ class Solution(NamedTuple):
         vcov = dot(dot(jacobian, climb.last.inverse), jacobian.T)
         values, vcov = (jnp.where(has_estimate(self.status), a, jnp.nan) for a in (values, vcov))
         drift = unflatten(lax.stop_gradient(apply(jacobian, climb.last.step)))
-        aliased = climb.aliased[self.coordinates.coef]
-        return Estimate(
-            unflatten(values), self.loglik, self.status, vcov, aliased, climb.iterations, drift
-        )
+        params, aliased = unflatten(values), climb.aliased[self.coordinates.coef]
+        return Estimate(params, self.loglik, self.status, vcov, aliased, climb.iterations, drift)
 
     def limits(self) -> Float[Array, " p"]:
         """0 for a finite coefficient; ±inf if it runs off; NaN if it is free to go either way."""
         climb, jacobian = lax.stop_gradient((self.climb, self._jacobian()[self.coordinates.coef]))
-        earlier, last = (
-            (dot(jacobian, a) * jacobian).sum(axis=1)
-            for a in (climb.earlier_inverse, climb.last.inverse)
-        )
+        earlier = (dot(jacobian, climb.earlier_inverse) * jacobian).sum(axis=1)
+        last = (dot(jacobian, climb.last.inverse) * jacobian).sum(axis=1)
         heading = apply(jacobian, climb.heading)
         moves = jnp.abs(heading) > _still(heading) * jnp.abs(jacobian).sum(axis=1)
         is_flat = (climb.last.skipped & ~climb.aliased)[self.coordinates.coef]
@@ -75,9 +71,8 @@ class Solution(NamedTuple):
         return jnp.where(is_lost & (self.status == Status.DIVERGING), limits, 0)
 
     def _jacobian(self) -> Array:
-        return jax.jacfwd(lambda t: ravel_pytree(self.coordinates.to_params(t))[0])(
-            self.climb.theta
-        )
+        to_params = self.coordinates.to_params
+        return jax.jacfwd(lambda theta: ravel_pytree(to_params(theta))[0])(self.climb.theta)
 
 
 def _still(like: Array) -> float:
@@ -98,15 +93,10 @@ def classify(at: Coordinates, climb: Climb, movement: Array) -> Array:
     scale_movement = jnp.abs(step[index] / climb.theta[index]) + jnp.abs(step[at.gamma]).sum()
     lost_scale = ~(scale_movement <= _still(step)) | skipped[index] | flattened[at.gamma].any()
     for place, shape in enumerate(at.dist.parameters, at.shapes.start):
-        runs_off = shape.bounds is None and jnp.abs(step[place]) > _still(step)
-        lost_scale |= runs_off | (skipped[place] & ~at_limit[place])
-    return jnp.select(
-        [
-            climb.status != Status.CONVERGED,
-            lost_scale,
-            (movement > _still(step)) | flattened[at.coef].any(),
-            at_limit.any(),
-        ],
-        [climb.status, Status.SCALE_DIVERGING, Status.DIVERGING, Status.SHAPE_AT_LIMIT],
-        Status.CONVERGED,
-    ).astype(jnp.int32)
+        is_moving = shape.bounds is None and jnp.abs(step[place]) > _still(step)
+        lost_scale |= is_moving | (skipped[place] & ~at_limit[place])
+    runs_off = (movement > _still(step)) | flattened[at.coef].any()
+    status = jnp.where(at_limit.any(), Status.SHAPE_AT_LIMIT, Status.CONVERGED)
+    status = jnp.where(runs_off, Status.DIVERGING, status)
+    status = jnp.where(lost_scale, Status.SCALE_DIVERGING, status)
+    return jnp.where(climb.status == Status.CONVERGED, status, climb.status).astype(jnp.int32)

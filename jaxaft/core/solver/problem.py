@@ -32,9 +32,8 @@ class Problem(NamedTuple):
         values = coordinates.location.apply(linear_columns(data))
         if coordinates.basis is not None:
             values = dot(values, coordinates.basis)
-        return cls(
-            Columns(values), scale and Columns(scale.apply(data.x_scale)), data.y, coordinates
-        )
+        scale_columns = scale and Columns(scale.apply(data.x_scale))
+        return cls(Columns(values), scale_columns, data.y, coordinates)
 
     @classmethod
     def moving_with(cls, data: Data, coordinates: Coordinates) -> Self:
@@ -42,12 +41,9 @@ class Problem(NamedTuple):
         # Centring takes off a multiple of that column.
         centre, _, coef = coordinates.location
         ones = (linear_columns(data) * coef).sum(axis=1, keepdims=True)
-        location = coordinates.location._replace(
-            centre=centre * (1 + (ones - lax.stop_gradient(ones)))
-        )
-        return cls.in_coordinates(data, coordinates._replace(location=location))._replace(
-            coordinates=coordinates
-        )
+        centre = centre * (1 + (ones - lax.stop_gradient(ones)))
+        moved = coordinates._replace(location=coordinates.location._replace(centre=centre))
+        return cls.in_coordinates(data, moved)._replace(coordinates=coordinates)
 
     @property
     def dist(self) -> Distribution:
@@ -73,25 +69,22 @@ class Problem(NamedTuple):
 
     def needs_whitening(self, mask: Array | None) -> Array:
         """It also restores the columns' centres, for a model that lacks the intercept."""
+        if self.whitening is None:
+            return jnp.asarray(False)
         is_intercept = self.coordinates.location.intercept_coef[:-1] != 0
         lacks_intercept = mask is not None and in_any_lane((is_intercept & ~mask).any())
-        return jnp.asarray(
-            self.whitening is not None and self.whitening.is_needed | lacks_intercept
-        )
+        return self.whitening.is_needed | lacks_intercept
 
     def take_columns(self, places: Array) -> Self:
         """The problem of some columns of x, the intercept first among them."""
         own, stop = self.coordinates, self.coordinates.linear.stop
         places = jnp.append(places, own.inverse_scale)
         start, free = (jnp.append(a[places], a[stop:]) for a in (own.start, own.free))
-        location, whitening = jax.tree.map(
-            lambda leaf: leaf[places] if leaf.ndim else leaf, (own.location, self.whitening)
-        )
-        return self._replace(
-            columns=Columns(self.columns.values[:, places]).with_pairs(),
-            coordinates=own._replace(location=location, start=start, free=free),
-            whitening=whitening,
-        )
+        by_column = own.location, self.whitening
+        location, whitening = jax.tree.map(lambda a: a[places] if a.ndim else a, by_column)
+        columns = Columns(self.columns.values[:, places]).with_pairs()
+        own = own._replace(location=location, start=start, free=free)
+        return self._replace(columns=columns, coordinates=own, whitening=whitening)
 
 
 def prepare(
@@ -109,15 +102,12 @@ def prepare(
     data = data._replace(y=data.y.response())
     problem = Problem.in_coordinates(data, Coordinates.of(data, dist, fixed))
     if is_collinear is not False:
-        whitening = Whitening.of(
-            linear_columns(data), problem.columns, problem.coordinates, is_collinear
-        )
+        raw = linear_columns(data)
+        whitening = Whitening.of(raw, problem.columns, problem.coordinates, is_collinear)
         problem = problem._replace(whitening=whitening)
     return problem._replace(columns=problem.columns.with_pairs()) if is_batched else problem
 
 
 def with_dtype(tree: Any, dtype: Any) -> Any:
     """A pytree with its floating arrays in this type."""
-    return jax.tree.map(
-        lambda a: a.astype(dtype) if jnp.issubdtype(a.dtype, jnp.floating) else a, tree
-    )
+    return jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)

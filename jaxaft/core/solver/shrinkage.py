@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxaft.core.likelihood import Data
-from jaxaft.core.numerics import apply, dot, while_loop
+from jaxaft.core.numerics import apply, choose, dot, while_loop
 from jaxaft.core.solver.coordinates import Coordinates
 from jaxaft.core.solver.kernel import Expansion, rounding
 from jaxaft.core.solver.newton import MAX_ITERATIONS
@@ -83,9 +83,7 @@ def lasso(
         there = at(point := propose(theta, here, damping))
         gain = objective(there, point) - objective(here, theta)
         accept = gain >= -rounding(here.value, theta, weight)
-        here = Expansion._make(
-            jnp.where(accept, new, old) for new, old in zip(there, here, strict=True)
-        )
+        here = choose(accept, there, here)
         settled = accept & (gain < tolerance) & (damping < 0.01)
         damping = jnp.where(accept, damping / 4, jnp.maximum(10 * damping, 0.01))
         return jnp.where(accept, point, theta), here, damping, settled, count + 1

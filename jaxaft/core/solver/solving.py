@@ -79,6 +79,5 @@ def solve(
     else:
         is_alone = start is not None and is_warm
         solution = best_of_starts(newton, own, weights, at, is_alone, effort is Effort.BOUNDARIES)
-    return solution._replace(
-        status=jnp.where(is_informative, solution.status, jnp.int32(Status.NO_EVENTS))
-    )
+    status = jnp.where(is_informative, solution.status, jnp.int32(Status.NO_EVENTS))
+    return solution._replace(status=status)

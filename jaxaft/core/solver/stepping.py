@@ -41,9 +41,8 @@ class Stepper(NamedTuple):
 
     def at_nearest_limit(self, theta: Any) -> tuple[Self, Any]:
         """With a shape held at the end of its range that θ was going to; and a start there."""
-        start = min(
-            self.limits, key=lambda own: abs(own.theta - theta)[own.free < self.newton.free].sum()
-        )
+        free = self.newton.free
+        start = min(self.limits, key=lambda own: abs(own.theta - theta)[own.free < free].sum())
         return self._replace(newton=replace(self.newton, free=start.free)), start.theta
 
     def begin(self, start: Array, is_warm: Array) -> tuple[State, Array]:
@@ -68,9 +67,7 @@ def expand_in_slices(
     """`expand` on data whose leaves are transposed, so many rows at a time."""
 
     def add_slice(total: Expansion, start: Array) -> tuple[Expansion, None]:
-        data = jax.tree.map(
-            lambda a: lax.dynamic_slice_in_dim(a, start, rows, axis=-1).T, by_column
-        )
+        data = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, start, rows, -1).T, by_column)
         own = expand(Problem.in_coordinates(data, coordinates), data.weights, theta)
         return add_expansions(total, own, jnp.maximum), None
 

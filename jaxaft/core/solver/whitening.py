@@ -94,11 +94,8 @@ class Whitening(NamedTuple):
 
         `ridge` is any penalty's curvature. It ties the coefficients down as more rows would.
         """
-        size, linear, (centre, spread, ones) = (
-            len(self.rounding),
-            coordinates.linear,
-            coordinates.location,
-        )
+        size, linear = len(self.rounding), coordinates.linear
+        centre, spread, ones = coordinates.location
         identity, is_free = jnp.eye(size, dtype=centre.dtype), coordinates.free[linear]
         shared, factor = self._factorise(columns)
         # Without the intercept in the model, a column must get back what centring took from it.
@@ -126,9 +123,8 @@ class Whitening(NamedTuple):
             return units, dot(start, overlaps)
 
         as_they_are = jnp.hstack([identity, identity]), start
-        units, start = cond(
-            is_needed, orthogonalise, lambda: as_they_are, shared, coordinates, counts, ridge
-        )
+        inputs = shared, coordinates, counts, ridge
+        units, start = cond(is_needed, orthogonalise, lambda: as_they_are, *inputs)
         start = coordinates.start.at[linear].set(start)
         recombined = Recombined(shared, units[:, :size].T, is_needed)
         return recombined, coordinates._replace(start=start, basis=units[:, size:].T)
@@ -136,10 +132,8 @@ class Whitening(NamedTuple):
     def _factorise(self, columns: Columns) -> tuple[Columns, Array]:
         """Q and R'. A column of which only rounding is left becomes 0 in Q."""
         values = columns.values
-        eps, identity = (
-            float(jnp.finfo(values.dtype).eps),
-            jnp.eye(values.shape[1], dtype=values.dtype),
-        )
+        eps = float(jnp.finfo(values.dtype).eps)
+        identity = jnp.eye(values.shape[1], dtype=values.dtype)
 
         def divisor(index: Array, vector: Array, left: Array) -> Array:
             is_new = left > (2 * eps) ** 2 * total(values[:, index] ** 2)

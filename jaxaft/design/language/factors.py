@@ -140,9 +140,8 @@ def cut(
         return pd.Series(codes + 1)
     if labels is None:
         labels = _interval_names(edges, right, is_closed, dig_lab)
-    return factor(
-        pd.Series(codes), [*range(len(edges) - 1)], labels, ordered=ordered_result, state={}
-    )
+    bins = [*range(len(edges) - 1)]
+    return factor(pd.Series(codes), bins, labels, ordered=ordered_result, state={})
 
 
 def _even_breaks(x: Floats, count: int) -> list[float]:

@@ -25,9 +25,8 @@ def is_factor(value: Any) -> bool:
 
 
 def is_date(value: Any) -> bool:
-    return isinstance(value, pd.Timestamp) or (
-        isinstance(value, pd.Series) and value.dtype.kind == "M"
-    )
+    is_column = isinstance(value, pd.Series) and value.dtype.kind == "M"
+    return is_column or isinstance(value, pd.Timestamp)
 
 
 def is_text(array: NDArray) -> bool:

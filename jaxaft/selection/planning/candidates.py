@@ -163,11 +163,9 @@ class Candidates:
 
     def subsets(self, start: int, stop: int) -> Flags:
         """A range of all the candidates."""
-        return (
-            self._flagged(self._added[start:stop])
-            if self.listed is None
-            else self.listed[start:stop]
-        )
+        if self.listed is not None:
+            return self.listed[start:stop]
+        return self._flagged(self._added[start:stop])
 
     @cached_property
     def _added(self) -> Integers:

@@ -5,7 +5,8 @@ import numpy as np
 from jaxaft import messages
 from jaxaft.design import Design
 from jaxaft.estimators.collinearity import describe_collinear
-from jaxaft.estimators.divergence import describe_separated, find_divergence
+from jaxaft.estimators.divergence import find_divergence
+from jaxaft.estimators.explanations import describe_separated
 
 
 def describe_flaws(design: Design) -> tuple[str, ...]:

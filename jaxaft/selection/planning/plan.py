@@ -12,8 +12,7 @@ from jaxaft.core.likelihood import Data
 from jaxaft.design import Design, Specification, Times
 from jaxaft.errors import without_rows
 from jaxaft.estimators import Likelihood
-from jaxaft.resampling.resamples import Resamples
-from jaxaft.resampling.schemes import CASES, Scheme
+from jaxaft.resampling import CASES, Resamples, Scheme
 from jaxaft.selection.planning.candidates import Candidates, Rules
 from jaxaft.selection.planning.charges import UNIT, Charges, in_units
 from jaxaft.selection.planning.penalties import Penalty
@@ -103,14 +102,8 @@ class Plan:
                 "This needs the resamples' weights, which a file of format 1 does not hold. "
                 "Run select again."
             )
-        return Resamples(
-            design,
-            self.replicates,
-            self.seed or 0,
-            self.own_weights,
-            self.scheme,
-            self.is_partitionable,
-        )
+        draws = self.replicates, self.seed or 0, self.own_weights
+        return Resamples(design, *draws, self.scheme, self.is_partitionable)
 
     @property
     def unit(self) -> float:
@@ -128,13 +121,10 @@ class Plan:
     def strategy(self, family: int) -> Literal["pruned", "exhaustive", "own_columns"]:
         """The first two walk the tree. The last fits every candidate on its own columns."""
         dist, candidates = self.families[family], self.candidates()[family]
-        prunes = self.search == "pruned" or (
-            self.search == "auto" and not (dist and dist.parameters)
-        )
-        is_small = (
-            3 * candidates.most_columns <= candidates.full_columns
-            and candidates.count <= _MOST_ON_OWN_COLUMNS
-        )
+        has_shapes = dist and dist.parameters
+        prunes = self.search == "pruned" or (self.search == "auto" and not has_shapes)
+        is_narrow = 3 * candidates.most_columns <= candidates.full_columns
+        is_small = is_narrow and candidates.count <= _MOST_ON_OWN_COLUMNS
         # With under two events a column, the large models fit too well to rule anything out.
         lacks_bounds = self.rows.times.bounds_location_above.sum() < 2 * candidates.full_columns
         is_affordable = candidates.count * (1 + self.replicates) <= self.most_fits(dist)
@@ -167,13 +157,13 @@ class Plan:
         sizes = np.unique(np.concatenate([family.sizes for family in candidates]))
         penalties = sizes if self.penalties is None else self.penalties[sizes]
         # A range of sizes may start or end beyond those of the candidates.
-        return SizePenalties(
-            len(self.labels) + noise,
-            np.r_[0, sizes, sizes[-1] + 1],
-            np.r_[np.inf, penalties, np.inf],
-            sum(family.count for family in candidates),
-            self.unit,
-        )
+        sizes, penalties = np.r_[0, sizes, sizes[-1] + 1], np.r_[np.inf, penalties, np.inf]
+        count = sum(family.count for family in candidates)
+        return SizePenalties(len(self.labels) + noise, sizes, penalties, count, self.unit)
+
+    def with_resamples(self, resamples: Resamples, scheme: Scheme) -> Self:
+        seed, own = resamples.seed if resamples.own is None else None, resamples.own
+        return replace(self, replicates=resamples.count, seed=seed, scheme=scheme, own_weights=own)
 
     def with_design_effects(self) -> Self:
         if not self.spec.has_design_effect:
@@ -191,9 +181,7 @@ class Plan:
     def split(self, flags: Flags) -> tuple[Flags, Integers]:
         """Models' masks over the columns, and the places of their families."""
         terms, widths = len(self.spec.terms), [len(term.columns) for term in self.spec.terms]
-        masks = np.pad(
-            np.repeat(flags[:, :terms], widths, axis=1), [(0, 0), (1, 0)], constant_values=True
-        )
+        masks = np.insert(np.repeat(flags[:, :terms], widths, axis=1), 0, True, axis=1)
         several = len(self.dists) > 1
         return masks, flags[:, terms:].argmax(axis=1) if several else np.zeros(len(flags), np.intp)
 

@@ -12,14 +12,11 @@ from jaxaft.arrays import Flags, Floats
 from jaxaft.batching import sizes
 from jaxaft.core import quantities
 from jaxaft.core.likelihood import Data
-from jaxaft.core.quantities import Quantity
 from jaxaft.design import Tabular
 from jaxaft.errors import FitError, FitWarning
 from jaxaft.estimators.model import is_determined, parameter_blocks, predictors
-from jaxaft.results.evaluation import evaluate_at
-from jaxaft.results.new_rows import NewRows
-from jaxaft.results.prediction import Predictions
-from jaxaft.selection.planning.plan import Plan
+from jaxaft.results import NewRows, Predictions, Query, evaluate_at
+from jaxaft.selection.planning import Plan
 from jaxaft.selection.results import refits
 from jaxaft.selection.results.findings import TermNames
 
@@ -65,14 +62,8 @@ class Average(Predictions):
     def _read(self, new: Tabular) -> NewRows:
         return NewRows.read(new, self._plan.spec, self._plan.design)
 
-    def _evaluate(
-        self,
-        quantity: Quantity,
-        points: Floats,
-        given: Floats | None,
-        level: float | None,
-        data: Data,
-    ) -> list[Floats]:
+    def _evaluate(self, query: Query, data: Data) -> list[Floats]:
+        quantity, points, given, level = query
         if level is not None:
             raise ValueError("An average over models has no level=. A refit's intervals do.")
         count, columns = data.x.shape
@@ -83,17 +74,15 @@ class Average(Predictions):
             raise ValueError(
                 "Least squares fits no distribution, so an average of it has only predict_location."
             )
-        total, step = (
-            np.zeros((count, len(points))),
-            max(sizes.MOST_CELLS // (count * len(points)), 1),
-        )
+        total = np.zeros((count, len(points)))
+        step = max(sizes.MOST_CELLS // total.size, 1)
         for dist, weights, values in self._families:
             for models in np.split(np.arange(len(weights)), range(step, len(weights), step)):
                 at = predictors(parameter_blocks(self._plan.spec, dist), values[models], data)
                 leaves, structure = jax.tree.flatten(at)
                 at = jax.tree.unflatten(structure, map(np.ravel, np.broadcast_arrays(*leaves)))
                 since = None if given is None else np.tile(given, len(models))
-                (own,) = evaluate_at(dist, quantity, at, points, since)
+                (own,) = evaluate_at(dist, query._replace(given=since), at)
                 total += np.tensordot(weights[models], own.reshape(len(models), count, -1), 1)
         return [total]
 
@@ -115,10 +104,8 @@ def average(
     coefs, variances, limits = np.zeros((3, len(flags), len(columns)))
     usable = np.zeros(len(flags), bool)
     for own, fits in parts:
-        coefs[own], variances[own] = (
-            fits.values[:, : len(columns)],
-            fits.variances[:, : len(columns)],
-        )
+        coefs[own] = fits.values[:, : len(columns)]
+        variances[own] = fits.variances[:, : len(columns)]
         limits[own], usable[own] = fits.limits, np.isfinite(fits.values).all(axis=1)
     if not usable.any():
         raise FitError("None of the models to be averaged has a finite estimate on the data.")
@@ -130,9 +117,8 @@ def average(
         )
     weights, coefs = weights / weights[usable].sum(), coefs[usable]
     coef = np.where(limits[usable].any(axis=0), np.nan, weights[usable] @ coefs)
-    se = np.sqrt(weights[usable] @ (variances[usable] + (coefs - coef) ** 2)) * (
-        np.nan if spec.robust else 1
-    )
+    variance = weights[usable] @ (variances[usable] + (coefs - coef) ** 2)
+    se = pd.Series(np.nan if spec.robust else np.sqrt(variance), columns, name="se")
     if len(lost := np.array(columns)[np.isnan(coef)]):
         messages.warn(
             f"Some models have no finite estimate for {messages.listing(lost)}, so the average is "
@@ -145,11 +131,4 @@ def average(
         if (kept := usable[own]).any()
     ]
     table = pd.DataFrame({"terms": names, "weight": weights})[usable].reset_index(drop=True)
-    return Average(
-        table,
-        pd.Series(coef, columns, name="coef"),
-        pd.Series(se, columns, name="se"),
-        rule,
-        plan,
-        families,
-    )
+    return Average(table, pd.Series(coef, columns, name="coef"), se, rule, plan, families)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxaft.arrays import Flags
 from jaxaft.selection.models import MODELS, Models
-from jaxaft.selection.search.envelopes import ENVELOPES, Envelopes
+from jaxaft.selection.search import ENVELOPES, Envelopes
 from jaxaft.storage import Schema
 
 TermNames = tuple[str, ...]
@@ -33,9 +33,8 @@ class Findings(NamedTuple):
         return self.names(self.original.segments.models.terms[segment])[0]
 
     def frame(self, models: Models) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"terms": self.names(models.terms), "size": models.size, "loss": models.loss}
-        )
+        names = self.names(models.terms)
+        return pd.DataFrame({"terms": names, "size": models.size, "loss": models.loss})
 
     @property
     def stability(self) -> Envelopes:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxaft.selection.planning.plan import Plan
+from jaxaft.selection.planning import Plan
 from jaxaft.selection.results import refits
-from jaxaft.selection.search.envelopes import Envelopes
+from jaxaft.selection.search import Envelopes
 
 # A loss in another resample differs by whole units, so a few are proof enough.
 _CHECKED_RESAMPLES = 8

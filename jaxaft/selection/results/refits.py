@@ -10,18 +10,14 @@ from jaxaft.errors import FitWarning
 from jaxaft.estimators.refitting import Refits, Refitter
 from jaxaft.resampling import Bootstrap, Refit, bootstrap, in_resamples
 from jaxaft.selection.models import Models
-from jaxaft.selection.planning.plan import Plan
+from jaxaft.selection.planning import Plan
 
 _Finish = Callable[[Refitter, Refits, Flags, Integers, Floats], Floats]
 """Gives results from one family's fits, their masks, their replicates and the group's weights."""
 
 
 def _refitters(plan: Plan) -> list[Refitter]:
-    return [
-        Refitter(data, dist, fixed, plan.spec.rows)
-        for dist in plan.families
-        for data, fixed in [plan.reduced(dist)]
-    ]
+    return [Refitter(*plan.reduced(dist), dist, plan.spec.rows) for dist in plan.families]
 
 
 def on_the_data(plan: Plan, flags: Flags) -> list[tuple[Integers, Refits]]:
@@ -34,9 +30,8 @@ def on_the_data(plan: Plan, flags: Flags) -> list[tuple[Integers, Refits]]:
         return own, fits
 
     with batching.own_settings():
-        return batching.run_jobs(
-            job(*pair) for pair in enumerate(_refitters(plan)) if pair[0] in families
-        )
+        refitters = enumerate(_refitters(plan))
+        return batching.run_jobs(job(*pair) for pair in refitters if pair[0] in families)
 
 
 def _each_in_its_own(
@@ -46,9 +41,8 @@ def _each_in_its_own(
     refitters, resamples, rows = _refitters(plan), plan.resamples, plan.spec.rows
 
     def run(first: int, weights: Floats) -> batching.Job[Floats]:
-        own = models.take(
-            np.arange(*np.searchsorted(models.replicate, [first, first + len(weights)]))
-        )
+        ends = np.searchsorted(models.replicate, [first, first + len(weights)])
+        own = models.take(np.arange(*ends))
         (masks, families), places = plan.split(own.terms), own.replicate - first
         results, held_out = np.full((len(places), width), np.nan), None
         if holds_out:
@@ -56,13 +50,8 @@ def _each_in_its_own(
         for family in np.unique(families):
             lanes, refitter = families == family, refitters[family]
             fits = yield from refitter.fit(weights, places[lanes], masks[lanes], held_out)
-            results[lanes] = finish(
-                refitter,
-                fits,
-                masks[lanes],
-                places[lanes],
-                weights if held_out is None else held_out,
-            )
+            scored = weights if held_out is None else held_out
+            results[lanes] = finish(refitter, fits, masks[lanes], places[lanes], scored)
         return results
 
     return Refit(run, min(refitter.layout.call for refitter in refitters))

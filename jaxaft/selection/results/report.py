@@ -7,10 +7,10 @@ import numpy as np
 from jaxaft import messages
 from jaxaft.arrays import Flags
 from jaxaft.core import Status
-from jaxaft.selection.planning.plan import NOISE
+from jaxaft.selection.planning import NOISE
 from jaxaft.selection.results.findings import Findings, TermNames
 from jaxaft.selection.results.tables import Tables
-from jaxaft.selection.search.envelopes import Envelopes
+from jaxaft.selection.search import Envelopes
 
 _LISTED_MODELS, _LISTED_TERMS = 5, 60
 _ENDINGS = {
@@ -42,9 +42,8 @@ def _choice(sel: Tables, found: Findings, size_name: str) -> Iterator[str]:
     yield ""
     is_plain = found.penalty_name == "size"
     unit = "coefficient" if size_name == "Coefficients" else "unit of its size"
-    charge = (
-        f"a penalty lambda for each {unit}" if is_plain else f"lambda times {found.penalty_name}"
-    )
+    charge = f"lambda times {found.penalty_name}"
+    charge = f"a penalty lambda for each {unit}" if is_plain else charge
     text = (
         f"Each model pays {charge}, so a higher lambda favours fewer terms. "
         f"Between lambda = 0 and {sel.lambda_max:.2f}, this model is the best over the longest "
@@ -88,10 +87,8 @@ def _comparison(
     if resampled and (noise := found.noise):
         kept = [noise.segments.models.terms[choice].mean() for choice in _choices(sel, noise)]
         table.append([NOISE, *gap, "", *map(_percent, kept)])
-    same = [
-        _percent((pick == model).all(axis=1).mean())
-        for pick, model in zip(picks, held, strict=False)
-    ]
+    pairs = zip(picks, held, strict=False)
+    same = [_percent((pick == model).all(axis=1).mean()) for pick, model in pairs]
     table += [
         [""],
         ["Penalty lambda", "all", *(f"{lam:.2f}" for lam in sel.criteria.values())],

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxaft import plots
 from jaxaft.arrays import Floats
-from jaxaft.selection.planning.plan import NOISE
+from jaxaft.selection.planning import NOISE
 from jaxaft.selection.results.findings import Findings, TermNames
 from jaxaft.selection.results.tables import Tables
 

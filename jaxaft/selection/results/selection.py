@@ -17,19 +17,15 @@ from jaxaft.arrays import Flags, Floats
 from jaxaft.design import Design, Specification
 from jaxaft.estimators import DistributionFree, Likelihood
 from jaxaft.resampling import Bootstrap
-from jaxaft.results import Fit, SizeBiasedFit, fit_design
-from jaxaft.results.stationarity import stationarity_notes
+from jaxaft.results import Fit, SizeBiasedFit, fit_design, stationarity_notes
 from jaxaft.selection.models import Models
+from jaxaft.selection.planning import LOSSES, Plan, read_plan, write_plan
 from jaxaft.selection.planning.charges import tempered
-from jaxaft.selection.planning.plan import LOSSES, Plan, read_plan, write_plan
 from jaxaft.selection.results import averaging, redrawing, refits
 from jaxaft.selection.results.curves import SETTINGS, Curves
 from jaxaft.selection.results.findings import FINDINGS, TermNames
-from jaxaft.selection.search.envelopes import monte_carlo_error, sum_by_model
-from jaxaft.selection.search.pruning import BudgetError
-from jaxaft.selection.search.runner import Runner
-from jaxaft.storage import Record, records
-from jaxaft.storage.privacy import without_rows_named
+from jaxaft.selection.search import BudgetError, Runner, monte_carlo_error, sum_by_model
+from jaxaft.storage import Record, records, without_rows_named
 
 _OMITTED_WEIGHT = 0.005
 
@@ -86,9 +82,8 @@ class Selection(Curves):
         if plan.loss == "linear":
             return self._average(flags, np.ones(1), "")  # type: ignore[return-value]
         if not plan.dists:
-            return fit_design(
-                SizeBiasedFit, DistributionFree(order=plan.order), design, selected=True
-            )
+            estimator = DistributionFree(order=plan.order)
+            return fit_design(SizeBiasedFit, estimator, design, selected=True)
         dist = plan.dists[flags[0, terms:].argmax()] if flags[0, terms:].any() else self.dist
         assert dist is not None
         return fit_design(Fit, Likelihood(dist), design, selected=True)
@@ -120,9 +115,9 @@ class Selection(Curves):
         models, wins, _ = sum_by_model(best, np.ones(len(best.loss)))
         sizes, counts = np.unique(best.size, return_counts=True)
         contests = counts[np.searchsorted(sizes, models.size)]
-        frame = pd.DataFrame(
-            {"size": models.size, "terms": self._found.names(models.terms)}
-        ).assign(probability=wins / contests, mc_error=monte_carlo_error(wins / contests, contests))
+        frame = pd.DataFrame({"size": models.size, "terms": self._found.names(models.terms)})
+        shares = wins / contests
+        frame = frame.assign(probability=shares, mc_error=monte_carlo_error(shares, contests))
         return frame.iloc[np.lexsort((-wins, models.size))].reset_index(drop=True)
 
     def coefficients(self, lam: float | str | None = None) -> Bootstrap:
@@ -158,9 +153,8 @@ class Selection(Curves):
         models, weights = models.take(falling), weights[falling]
         tail = np.cumsum(weights[::-1])[::-1] / weights.sum()
         kept = (tail > _OMITTED_WEIGHT) | (distance is not None)
-        return self._average(
-            models.terms[kept], weights[kept], f"their criterion at lambda = {at:.3g}"
-        )
+        rule = f"their criterion at lambda = {at:.3g}"
+        return self._average(models.terms[kept], weights[kept], rule)
 
     def out_of_bag(self, lambdas: ArrayLike | None = None) -> pd.DataFrame:
         """How well each resample's choice at λ predicts the rows that the resample left out.
@@ -233,9 +227,8 @@ class Selection(Curves):
         if model is None:
             return self.model
         if isinstance(model, str):
-            is_criterion = model in self.criteria or (
-                model.lower() in ("aic", "bic", "aicc") and model not in self.terms
-            )
+            is_reserved = model.lower() in ("aic", "bic", "aicc") and model not in self.terms
+            is_criterion = is_reserved or model in self.criteria
             return self.model_at(model) if is_criterion else (model,)
         return self.model_at(float(model)) if isinstance(model, Real) else tuple(model)
 
@@ -263,9 +256,7 @@ class Selection(Curves):
     def _heading(self) -> Iterator[str]:
         plan, spec = self._plan, self._plan.spec
         names = messages.join([dist.name for dist in plan.dists])
-        kind = f"{names} {LOSSES[plan.loss].title}".strip() + messages.when(
-            len(plan.dists) > 1, "s"
-        )
+        kind = f"{names} {LOSSES[plan.loss].title}{'s' if len(plan.dists) > 1 else ''}".strip()
         yield f"Model selection: {kind}"
         yield spec.title
         counts = [
@@ -276,9 +267,8 @@ class Selection(Curves):
         if self._found.resampled:
             source = "your weights" if plan.seed is None else f"seed {plan.seed}"
             source += messages.when(not plan.scheme.is_plain, f", {plan.scheme.description}")
-            counts.append(
-                f"{messages.count(self._found.resampled.replicates, 'resample')} ({source})"
-            )
+            resamples = messages.count(self._found.resampled.replicates, "resample")
+            counts.append(f"{resamples} ({source})")
         yield ", ".join(counts)
         yield from spec.sampling_lines
 
@@ -318,11 +308,8 @@ class Selection(Curves):
 def read_selection(
     record: Record, dists: tuple, spec: Specification, design: Design | None
 ) -> Selection:
+    found, fits, is_concave = FINDINGS.read(record), record["fits"], record["is_concave"]
+    plan, settings = read_plan(record, dists, spec, design), SETTINGS.read(record)
     return Selection(
-        FINDINGS.read(record),
-        **SETTINGS.read(record),
-        fits=record["fits"],
-        _is_concave=record["is_concave"],
-        _plan=read_plan(record, dists, spec, design),
-        _is_loaded=True,
+        found, **settings, fits=fits, _is_concave=is_concave, _plan=plan, _is_loaded=True
     )

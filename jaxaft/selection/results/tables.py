@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from jaxaft import core, messages
 from jaxaft.arrays import Floats
 from jaxaft.selection.models import Models
-from jaxaft.selection.planning.plan import NOISE
+from jaxaft.selection.planning import NOISE
 from jaxaft.selection.results.findings import Findings, TermNames
-from jaxaft.selection.search.envelopes import monte_carlo_error
+from jaxaft.selection.search import monte_carlo_error
 
 
 class Shares(NamedTuple):
@@ -51,11 +51,9 @@ class Tables:
     def envelope(self) -> pd.DataFrame:
         """The models that rank first, by rising λ, with the interval on which each does."""
         models, start, stop = self._found.original.segments
-        frame = self._found.frame(models).assign(
-            lambda_from=start,
-            lambda_to=np.minimum(stop, self.lambda_max),
-            cathetus=self._found.original.catheti(self.lambda_max),
-        )
+        frame = self._found.frame(models).assign(lambda_from=start)
+        frame["lambda_to"] = np.minimum(stop, self.lambda_max)
+        frame["cathetus"] = self._found.original.catheti(self.lambda_max)
         return frame[start < self.lambda_max]
 
     def ranking(self, lam: float | str) -> pd.DataFrame:
@@ -120,12 +118,8 @@ class Tables:
 
     def _ranked(self, models: Models, lam: float, **more: Floats) -> pd.DataFrame:
         ranks = pd.Index(models.ranks(np.array([lam]))[0], name="rank")
-        return (
-            self._found.frame(models)
-            .assign(criterion=models.criterion(lam), **more)
-            .set_axis(ranks)
-            .sort_index()
-        )
+        frame = self._found.frame(models).assign(criterion=models.criterion(lam), **more)
+        return frame.set_axis(ranks).sort_index()
 
     def _lengths(self, lam: float | str | None) -> Floats:
         at = None if lam is None else self._one_lambda(lam)

@@ -17,7 +17,7 @@ from jaxaft import batching
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.core import Status
 from jaxaft.core.solver import MAX_ITERATIONS, Problem
-from jaxaft.selection.planning.candidates import Candidates
+from jaxaft.selection.planning import Candidates
 from jaxaft.selection.search.fitter import Fitter
 from jaxaft.selection.search.frontier import Frontier
 from jaxaft.selection.search.lanes import Replicates
@@ -79,15 +79,12 @@ class Enumeration:
     @cached_property
     def _width(self) -> int:
         """The most columns in a candidate, with a place kept for any noise term."""
-        return min(
-            self.candidates.most_columns + self.fitter.has_noise, self.candidates.full_columns
-        )
+        candidates = self.candidates
+        return min(candidates.most_columns + self.fitter.has_noise, candidates.full_columns)
 
     def _columns(self, subsets: Flags) -> tuple[Integers, Flags]:
         """Which columns of the design each place takes, and whether it is used."""
-        masks = np.pad(
-            subsets[:, self.candidates.term_of_column], [(0, 0), (1, 0)], constant_values=True
-        )
+        masks = np.insert(subsets[:, self.candidates.term_of_column], 0, True, axis=1)
         columns = np.argsort(~masks, axis=1, kind="stable")[:, : self._width]
         used = np.take_along_axis(masks, columns, axis=1)
         if self.fitter.has_noise:

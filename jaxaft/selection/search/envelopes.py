@@ -27,10 +27,8 @@ class Envelopes:
         segments, endings = [part.segments for part in parts], [part.endings for part in parts]
         models, start, stop = zip(*segments, strict=True)
         firsts = np.cumsum([0, *map(len, endings)])
-        renumbered = [
-            part._replace(replicate=part.replicate + first)
-            for part, first in zip(models, firsts, strict=False)
-        ]
+        parts_and_firsts = zip(models, firsts, strict=False)
+        renumbered = [own._replace(replicate=own.replicate + i) for own, i in parts_and_firsts]
         joined = Segments(join(renumbered), np.concatenate(start), np.concatenate(stop))
         return cls(joined, np.concatenate(endings))
 
@@ -97,11 +95,9 @@ class Envelopes:
 
     def lengths(self, lam: float | None, lambda_max: float) -> Floats:
         """Each segment's share of its replicate: at one λ, or over [0, lambda_max]."""
-        return (
-            self.catheti(lambda_max) / lambda_max
-            if lam is None
-            else self.leading(lam).astype(float)
-        )
+        if lam is None:
+            return self.catheti(lambda_max) / lambda_max
+        return self.leading(lam).astype(float)
 
     def leaders(self, lambdas: Floats) -> Integers:
         """By λ and usable replicate, the segment that ranks first."""
@@ -142,9 +138,8 @@ class _EnvelopesSchema(Schema):
     )
 
     def write(self, value: Any) -> Any:
-        return value and super().write(value.segments) | {
-            key: value.ended(status) for key, status in self._COUNTED
-        }
+        counts = value and {key: value.ended(status) for key, status in self._COUNTED}
+        return value and super().write(value.segments) | counts
 
     def read(self, record: Record | None, **more: Any) -> Any:
         if record is None:

@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from jaxaft import batching, core
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.batching import sizes
-from jaxaft.core.solver import MAX_ITERATIONS, Problem
-from jaxaft.core.solver.certificate import can_certify
-from jaxaft.core.solver.problem import with_dtype
+from jaxaft.core.solver import MAX_ITERATIONS, Problem, can_certify, with_dtype
 from jaxaft.design import Design
 from jaxaft.estimators.refitting import prepare_tiles
-from jaxaft.selection.planning.candidates import Candidates
-from jaxaft.selection.planning.plan import Plan
+from jaxaft.selection.planning import Candidates, Plan
 from jaxaft.selection.search import lanes
 from jaxaft.selection.search.lanes import Fits, Replicates
 
@@ -64,16 +61,15 @@ class Fitter:
         self.converge = lanes.least_squares if dist is None else lanes.converge
         self.has_noise, self._times, self._own_weights = noise, design.times, data.weights
         self._term_of_column = candidates.term_of_column
-        self.cold_start = np.asarray(problem.coordinates.start)
+        at = problem.coordinates
+        self.cold_start = np.asarray(at.start)
         self.is_treacherous = not problem.has_one_maximum and is_scarce(design)
         """Whether second maxima are common, so that a warm start or a bound may well mislead."""
         # A shape has several maxima in any data. Whitened models share no coordinates.
         self.starts_warm = dist is not None and not dist.parameters and problem.whitening is None
         self.screens = prunes and candidates.is_large and can_certify(problem) and self.starts_warm
         self._fit_layout = sizes.after_screen(layout) if self.screens else layout
-        self._has_free_scale = np.asarray(problem.coordinates.free)[
-            problem.coordinates.inverse_scale
-        ]
+        self._has_free_scale = np.asarray(at.free)[at.inverse_scale]
 
     def events(self, weights: Floats) -> Integers:
         """Each replicate's rows with an event; 0 if all its rows are left-censored."""
@@ -119,16 +115,14 @@ class Fitter:
         patience = _WARM_ITERATIONS * (1 if problem.is_concave else 3)
         budget = np.where(warm, patience, MAX_ITERATIONS) * wanted
         given = replicate, *self._masked(terms, start), budget, warm
-        fits = Fits(
-            *(yield batching.Batch(self.converge, (problem, table), given, self._fit_layout))
-        )
+        batch = batching.Batch(self.converge, (problem, table), given, self._fit_layout)
+        fits = Fits(*(yield batch))
         again = np.isnan(fits.loss) & warm & wanted
         if is_doubted and not problem.has_one_maximum:
             again |= warm & wanted & is_doubted(fits)
         if again.any():
-            retried = yield from self.fit(
-                table, replicate[again], terms[again], start[again], ~warm[again], wanted[again]
-            )
+            cold = replicate[again], terms[again], start[again], ~warm[again], wanted[again]
+            retried = yield from self.fit(table, *cold)
             # The higher maximum is the better bound, whichever of them stands.
             bound = np.where(fits.bound[again] < retried.bound, fits.bound[again], retried.bound)
             fits.overwrite(again, retried._replace(bound=bound))
@@ -136,10 +130,8 @@ class Fitter:
 
     def _masked(self, terms: Flags, start: NDArray) -> tuple[Flags, Floats]:
         """The columns in each model, and the starts."""
-        masks, start = (
-            np.ones((len(terms), 1 + len(self._term_of_column)), bool),
-            np.asarray(start, float),
-        )
+        masks = np.ones((len(terms), 1 + len(self._term_of_column)), bool)
+        start = np.asarray(start, float)
         masks[:, 1:] = terms[:, self._term_of_column]
         if not self._has_free_scale:
             # A start that came through single precision has rounded it.

@@ -12,7 +12,7 @@ import numpy as np
 from jaxaft import batching, core
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.selection.models import PRUNING_MARGIN, Models, join
-from jaxaft.selection.planning.sizes import Highest, SizePenalties
+from jaxaft.selection.planning import Highest, SizePenalties
 from jaxaft.selection.search.top_k import TopK
 
 _ENVELOPES = jax.vmap(core.envelope, in_axes=(0, None, None))
@@ -152,9 +152,8 @@ def _touching(best: Floats, space: SizePenalties, lambda_limit: float) -> Floats
     The envelope is concave, so a line that reaches it does so at an end or a knot.
     """
     penalties = space.finite_penalties[:, None]
-    knots = (_knots_by_pairs if len(best) <= _FEW_SIZES else _knots_by_walking)(
-        best, penalties, lambda_limit
-    )
+    find_knots = _knots_by_pairs if len(best) <= _FEW_SIZES else _knots_by_walking
+    knots = find_knots(best, penalties, lambda_limit)
     charges = np.vstack([np.maximum(knots, 0), np.zeros(best.shape[1])])[:, None] * penalties
     ceiling = ((best + charges).min(axis=1, keepdims=True) - charges).max(axis=0)
     ceiling = np.where(space.is_a_size[:, None], ceiling + PRUNING_MARGIN, -np.inf)

@@ -1,6 +1,7 @@
 """What one lane of a tile computes: a fit, a least-squares fit, or a bound."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,11 +12,8 @@ from numpy.typing import NDArray
 
 from jaxaft.arrays import Flags, Floats
 from jaxaft.core import Status
-from jaxaft.core.solver import Columns, Effort, Problem, solve
-from jaxaft.core.solver.certificate import certify
-from jaxaft.core.solver.columns import total
+from jaxaft.core.solver import Columns, Effort, Problem, certify, restrict, solve, total
 from jaxaft.core.solver.normal_equations import regress_problem
-from jaxaft.core.solver.solving import restrict
 
 
 @jax.tree_util.register_dataclass
@@ -29,10 +27,8 @@ class _WithNoise(Columns):
         return super().combine(coef) + coef[-2] * self.noise
 
     def project(self, values: Array) -> Array:
-        return (
-            super().project(values)
-            + (values * self.noise).sum(axis=-1, keepdims=True) * self._place
-        )
+        of_noise = (values * self.noise).sum(axis=-1, keepdims=True)
+        return super().project(values) + of_noise * self._place
 
     def gram(self, weights: Array) -> Array:
         edge = jnp.outer(self._place, self.project(weights * self.noise) * (1 - self._place / 2))
@@ -51,12 +47,10 @@ class Replicates(NamedTuple):
 
     def lane(self, problem: Problem, replicate: Array) -> tuple[Problem, Array]:
         columns = problem.columns
-        weights, noise = jax.tree.map(
-            lambda a: a.take(replicate, 0, mode="clip").astype(columns.values.dtype), self
-        )
-        columns = (
-            columns if noise is None else _WithNoise(columns.values, columns.pairs, noise=noise)
-        )
+        own = jax.tree.map(lambda table: table.take(replicate, 0, mode="clip"), self)
+        weights, noise = jax.tree.map(lambda row: row.astype(columns.values.dtype), own)
+        if noise is not None:
+            columns = _WithNoise(columns.values, columns.pairs, noise=noise)
         return problem._replace(columns=columns), weights
 
 
@@ -80,19 +74,10 @@ class Fits(NamedTuple):
 def converge(shared: tuple[Problem, Replicates], lane: tuple[Array, ...]) -> tuple[Array, ...]:
     (problem, replicates), (replicate, mask, start, budget, is_warm) = shared, lane
     problem, weights = replicates.lane(problem, replicate)
-    solution = solve(
-        problem,
-        weights,
-        mask=mask,
-        start=start,
-        is_warm=is_warm,
-        max_iterations=budget,
-        effort=Effort.LOGLIK,
-    )
-    loss, (theta, inverse) = (
-        -2 * solution.loglik,
-        solution.coordinates.unwhiten(solution.climb.theta, solution.climb.last.inverse),
-    )
+    begun = partial(solve, start=start, is_warm=is_warm, max_iterations=budget)
+    solution = begun(problem, weights, mask=mask, effort=Effort.LOGLIK)
+    loss, climb = -2 * solution.loglik, solution.climb
+    theta, inverse = solution.coordinates.unwhiten(climb.theta, climb.last.inverse)
     is_at_limit = solution.coordinates.at_limit(theta).any() & ~jnp.isnan(loss)
     status = jnp.where(is_at_limit, jnp.int32(Status.SHAPE_AT_LIMIT), solution.status)
     # A smaller model may have nothing but the boundary.

@@ -40,9 +40,8 @@ class ParentCheck:
         )
         if self._beaten_by:
             # A parent that still cannot match its child gives no bound.
-            known = [
-                self._beaten_by.get(_key(branches, row), np.inf) for row in range(len(fits.loss))
-            ]
+            keys = (_key(branches, row) for row in range(len(fits.loss)))
+            known = [self._beaten_by.get(key, np.inf) for key in keys]
             still_beaten = fits.loss > np.array(known) + PRUNING_MARGIN
             fits = fits._replace(bound=np.where(still_beaten, -np.inf, fits.bound))
 
@@ -51,11 +50,8 @@ class ParentCheck:
         fitted = branches._replace(bound=np.nan_to_num(fits.bound, nan=-np.inf, neginf=-np.inf))
         self._ancestors = join([self._ancestors.take(slice(in_use)), fitted])
         own_bound: Floats = np.full(len(fits.loss), -np.inf)
-        return (
-            branches._replace(parent=in_use + np.arange(len(own_bound)), bound=own_bound),
-            fits,
-            again,
-        )
+        places = in_use + np.arange(len(own_bound))
+        return branches._replace(parent=places, bound=own_bound), fits, again
 
     def _record(self, ancestor: int, loss: float) -> bool:
         """Whether this is the lowest loss yet under that ancestor, which makes the search end."""

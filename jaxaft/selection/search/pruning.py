@@ -109,19 +109,16 @@ class Search:
         while stack:
             branches = _pop(stack, self._round_size)
             sizes = candidates.size(branches.terms)
-            alive = np.flatnonzero(
-                branches.bound <= ceiling(branches.replicate, branches.smallest, sizes)
-            )
+            highest = ceiling(branches.replicate, branches.smallest, sizes)
+            alive = np.flatnonzero(branches.bound <= highest)
             # Lanes of like difficulty share a tile, since it runs as long as its slowest.
             alive = alive[np.argsort(branches.expected_work[alive])]
             branches, sizes = branches.take(alive), sizes[alive]
             if len(alive):
                 is_candidate = self._is_candidate(branches)
                 # A model past max_terms serves only as a bound, and a saturated one gives none.
-                wanted = is_candidate | (
-                    self.prune
-                    & (candidates.columns(branches.terms, sizes) < events[branches.replicate])
-                )
+                has_room = candidates.columns(branches.terms, sizes) < events[branches.replicate]
+                wanted = is_candidate | (self.prune & has_room)
                 settle = self._screen_then_fit if self.fitter.screens and self.prune else self._fit
                 fits = yield from settle(group, branches, wanted)
                 odd = is_candidate & (np.isnan(fits.bound) | (fits.status == Status.SHAPE_AT_LIMIT))
@@ -150,9 +147,8 @@ class Search:
         """Most models are of use only as bounds, and one Newton step usually proves enough."""
         replicate, sizes = branches.replicate, self.tree.candidates.size(branches.terms)
         fits = yield from self.fitter.screen(group.table, replicate, branches.terms, branches.start)
-        contends = self._is_candidate(branches) & (
-            fits.bound <= group.frontier.ceiling(replicate, sizes, sizes)
-        )
+        highest = group.frontier.ceiling(replicate, sizes, sizes)
+        contends = self._is_candidate(branches) & (fits.bound <= highest)
         unsettled = wanted & (np.isnan(fits.bound) | contends)
         self._spend(group, replicate[wanted & ~unsettled])
         if unsettled.any():
@@ -185,9 +181,8 @@ class Search:
             return contends & (group.is_doubtful[replicate] | (fits.status != Status.CONVERGED))
 
         warm = np.isfinite(branches.expected_work) & (not self.is_cold)
-        fits = yield from self.fitter.fit(
-            group.table, replicate, branches.terms, branches.start, warm, wanted, is_doubted
-        )
+        models = replicate, branches.terms, branches.start
+        fits = yield from self.fitter.fit(group.table, *models, warm, wanted, is_doubted)
         has_rival = np.fmax(first_loss, fits.loss) > fits.bound + PRUNING_MARGIN
         is_odd = has_rival | (fits.status != Status.CONVERGED)
         group.is_rugged[replicate[wanted & is_odd]] = True

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxaft.arrays import Flags, Floats, Integers
-from jaxaft.selection.planning.candidates import Candidates
+from jaxaft.selection.planning import Candidates
 from jaxaft.selection.search.lanes import Fits
 
 
@@ -40,9 +40,8 @@ class Wald:
             if columns.shape[1] == 1:
                 pull = leaving / variance[:, columns]
             else:
-                block = fits.inverse[
-                    rows[:, None, None, None], columns[..., None], columns[:, None]
-                ]
+                cells = rows[:, None, None, None], columns[..., None], columns[:, None]
+                block = fits.inverse[cells]
                 block = np.where(usable[:, None, None, None], block, np.float64(0))
                 diagonal = np.arange(columns.shape[1])
                 block[..., diagonal, diagonal] = variance[:, columns] * np.float64(1 + 1e-6)

@@ -12,7 +12,7 @@ from jaxaft.arrays import Floats, Integers
 from jaxaft.batching import sizes
 from jaxaft.design import distributions
 from jaxaft.selection.models import Models, join
-from jaxaft.selection.planning.plan import Plan
+from jaxaft.selection.planning import Plan
 from jaxaft.selection.search.checkpoint import Checkpoint, Found
 from jaxaft.selection.search.enumeration import Enumeration
 from jaxaft.selection.search.envelopes import Envelopes
@@ -30,9 +30,8 @@ class Runner:
         self._plan, self._bar, self._noise = plan, bar, noise
         self._space = plan.space(noise=noise)
         each = 8 * (len(plan.rows.pooled.weights) + 4 * plan.candidates()[0].full_columns ** 2)
-        self._group_size = min(
-            sizes.search_group(plan.strategy(0), self._space.candidates, each), most
-        )
+        group_size = sizes.search_group(plan.strategy(0), self._space.candidates, each)
+        self._group_size = min(group_size, most)
         self._searches = [self._searcher(family) for family in range(len(plan.families))]
 
     def _searcher(self, family: int) -> Search | Enumeration:
@@ -43,9 +42,8 @@ class Runner:
         flags = np.arange(len(plan.labels) - len(plan.spec.terms)) == family
         if strategy == "own_columns":
             return Enumeration(candidates, fitter, flags, self._group_size, self._bar)
-        return Search(
-            Tree(candidates), fitter, flags, prunes, plan.budget, self._group_size, self._bar
-        )
+        tree = Tree(candidates)
+        return Search(tree, fitter, flags, prunes, plan.budget, self._group_size, self._bar)
 
     @classmethod
     @contextmanager
@@ -86,9 +84,8 @@ class Runner:
             parts = self._share((job(*group) for group in groups), lambda_limit, k_best)
         else:
             store = Checkpoint(folder, (self._identity(), lambda_limit, k_best))
-            parts = self._share(
-                (store.recall_or_run(g, job(*g), on_recall) for g in groups), lambda_limit, k_best
-            )
+            jobs = (store.recall_or_run(group, job(*group), on_recall) for group in groups)
+            parts = self._share(jobs, lambda_limit, k_best)
         envelopes = Envelopes.join([part.envelopes for part in parts])
         return Found(envelopes, parts[0].leaders, sum(part.fits for part in parts))
 
@@ -111,9 +108,8 @@ class Runner:
         return self._space.with_sizes(frontier.models())
 
     def _share(self, jobs: Iterator[batching.Job[Any]], *more: Any) -> list[Any]:
-        return batching.share_jobs(
-            jobs, lambda: (self._identity(), self._plan.resamples.identity, more)
-        )
+        plan = self._plan
+        return batching.share_jobs(jobs, lambda: (self._identity(), plan.resamples.identity, more))
 
     def _search(
         self, weights: Floats, frontier: Frontier, group: int
@@ -138,12 +134,6 @@ class Runner:
             "model": (plan.loss, spec.fixed_scale, spec.sampling, spec.order),
             "dists": list(map(distributions.identity, plan.dists)),
             "candidates": list(map(astuple, plan.candidates(noise=self._noise))),
-            "search": (
-                self._space.sizes,
-                self._space.penalties,
-                plan.search,
-                self._group_size,
-                self._noise,
-                plan.seed,
-            ),
+            "penalties": (self._space.sizes, self._space.penalties),
+            "search": (plan.search, self._group_size, self._noise, plan.seed),
         }

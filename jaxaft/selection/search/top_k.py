@@ -5,7 +5,7 @@ import numpy as np
 from jaxaft import core
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.selection.models import PRUNING_MARGIN, Models, join
-from jaxaft.selection.planning.sizes import Highest, SizePenalties
+from jaxaft.selection.planning import Highest, SizePenalties
 
 _LAMBDA_CELLS = 128
 
@@ -56,9 +56,8 @@ class TopK:
         return self._best if self._space.unit == 1 else np.minimum.accumulate(self._best)
 
     def _is_wanted(self, models: Models) -> Flags:
-        ceiling = np.maximum(
-            self._rank_ceiling + PRUNING_MARGIN, self._to_beat + core.TIE_TOLERANCE
-        )
+        by_rank, by_size = self._rank_ceiling + PRUNING_MARGIN, self._to_beat + core.TIE_TOLERANCE
+        ceiling = np.maximum(by_rank, by_size)
         return models.loss <= ceiling[models.size]
 
     def _tighten(self) -> None:

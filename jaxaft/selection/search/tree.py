@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.selection.models import join
-from jaxaft.selection.planning.candidates import Candidates
+from jaxaft.selection.planning import Candidates
 from jaxaft.selection.search.lanes import Fits
 from jaxaft.selection.search.quadratic import Wald, restrict
 
@@ -70,18 +70,11 @@ class Tree:
     def roots(self, replicates: Integers, start: Floats) -> Branches:
         candidates, count = self.candidates, len(replicates)
         terms = np.ones((count, len(candidates.widths)), bool)
-        return self._skip_to_limit(
-            Branches(
-                replicates,
-                terms,
-                terms & ~candidates.kept,
-                np.full(count, candidates.size(candidates.kept)),
-                np.full(count, -np.inf),
-                np.tile(start, (count, 1)),
-                np.full(count, np.inf),
-                np.full(count, -1),
-            )
-        )
+        free, smallest = terms & ~candidates.kept, np.full(count, candidates.size(candidates.kept))
+        bound, work, parent = (np.full(count, value) for value in (-np.inf, np.inf, -1))
+        starts = np.tile(start, (count, 1))
+        roots = Branches(replicates, terms, free, smallest, bound, starts, work, parent)
+        return self._skip_to_limit(roots)
 
     def children(self, parents: Branches, fits: Fits, ceiling: Ceiling) -> Branches:
         """The children that their parent's loss cannot rule out."""
