@@ -4,12 +4,22 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import hostile
 
+REFERENCE = Path(__file__).parent / "reference"
 # python benchmarks/stress.py --count 500 --reference tests/reference/hostile.json
-REACHED = json.loads((Path(__file__).parent / "reference/hostile.json").read_text())
+REACHED = json.loads((REFERENCE / "hostile.json").read_text())
+
+
+def stored(name):
+    """A file's name ends with its distribution."""
+    (path,) = REFERENCE.glob(f"hard/{name}.*.csv")
+    # Python's own reading of a number keeps its last digit, which these data depend on.
+    data = pd.read_csv(path, dtype=object).apply(lambda a: a if a.name == "level" else a.map(float))
+    return hostile.Case(path.suffixes[0][1:], data)
 
 
 def test_no_fit_ends_below_survreg_or_is_wrongly_refused():
@@ -27,16 +37,16 @@ def test_no_fit_ends_below_survreg_or_is_wrongly_refused():
 
 
 @pytest.mark.parametrize(
-    "seed",
+    "name",
     [
-        pytest.param(1440, id="a warm start far up a tail"),
-        pytest.param(1799, id="a narrow way to an exact fit"),
-        pytest.param(299, id="nearly equal columns among many"),
-        pytest.param(143, id="nearly equal columns and a factor"),
+        "warm-start-far-up-a-tail",
+        "narrow-way-to-an-exact-fit",
+        "nearly-equal-columns-among-many",
+        "nearly-equal-columns-and-a-factor",
     ],
 )
-def test_both_searches_agree_with_each_other_and_with_fit(seed):
-    case = hostile.case(seed)
+def test_both_searches_agree_with_each_other_and_with_fit(name):
+    case = stored(name)
     pruned, fitted = hostile.select(case, "pruned"), hostile.fit_loglik(case)
     assert hostile.agree(pruned, hostile.select(case, "exhaustive"))
     largest = pruned.best_by_size.iloc[-1]
@@ -46,9 +56,13 @@ def test_both_searches_agree_with_each_other_and_with_fit(seed):
 
 
 def test_rounding_separates_no_rows():
-    assert hostile.fit_loglik(hostile.case(9170)) == pytest.approx(-7.40679, abs=hostile.TOLERANCE)
+    loglik = hostile.fit_loglik(stored("rounding-seems-to-separate-rows"))
+    assert loglik == pytest.approx(-7.40679, abs=hostile.TOLERANCE)
 
 
-@pytest.mark.parametrize(("seed", "reached"), [(2135, 23.92177), (5229, 52.54975)])
-def test_rows_that_are_only_just_separated_do_not_stall_a_fit(seed, reached):
-    assert hostile.fit_loglik(hostile.case(seed)) > reached
+@pytest.mark.parametrize(
+    ("name", "reached"),
+    [("barely-separated-rows", 23.92177), ("barely-separated-rows-again", 52.54975)],
+)
+def test_rows_that_are_only_just_separated_do_not_stall_a_fit(name, reached):
+    assert hostile.fit_loglik(stored(name)) > reached

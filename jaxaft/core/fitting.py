@@ -110,9 +110,10 @@ class Request(NamedTuple):
 
     data: Data
     """Finite, and in one floating type."""
+    dist: Distribution
     scale: Array | None
     problem: Problem
-    """Of those two, with their derivatives stopped."""
+    """Of those three, with their derivatives stopped."""
     is_valid: Array
 
     @classmethod
@@ -139,7 +140,7 @@ class Request(NamedTuple):
             scale = jnp.asarray(scale, dtype)
             is_valid &= (scale > 0) & jnp.isfinite(scale)
             fixed = jnp.full(1 + len(dist.parameters), jnp.nan, dtype).at[0].set(jnp.log(scale))
-        return cls(data, scale, prepare(*lax.stop_gradient((data, dist, fixed))), is_valid)
+        return cls(data, dist, scale, prepare(*lax.stop_gradient((data, dist, fixed))), is_valid)
 
     def requiring(self, is_valid: Array) -> Self:
         return self._replace(is_valid=self.is_valid & is_valid)
@@ -155,7 +156,7 @@ class Request(NamedTuple):
         )
         climb, at = solution.climb, solution.coordinates
         found = Maximum(climb.theta, climb.loglik, climb.last.inverse)
-        inputs = _Inputs(self.data, self.scale, shrinkage, at)
+        inputs = _Inputs(self.data, self.dist, self.scale, shrinkage, at)
         inputs, found = attach(_expand, inputs, found, climb.status == Status.CONVERGED)
         theta, loglik = inputs.with_scale(found.theta), found.value
         if inputs.shrinkage:
@@ -193,6 +194,7 @@ class _Inputs(NamedTuple):
     """What the maximum moves with, in coordinates that stay put."""
 
     data: Data
+    dist: Distribution
     scale: Array | None
     shrinkage: Shrinkage | None
     coordinates: Coordinates
@@ -205,7 +207,8 @@ class _Inputs(NamedTuple):
 
 
 def _expand(inputs: _Inputs, theta: Array) -> Expansion:
-    data, at, theta = inputs.data, inputs.coordinates, inputs.with_scale(theta)
+    data, theta = inputs.data, inputs.with_scale(theta)
+    at = inputs.coordinates._replace(dist=inputs.dist)
     expansion = expand(Problem.moving_with(data, at), data.weights, theta, reversible=True)
     if inputs.shrinkage is None:
         return expansion

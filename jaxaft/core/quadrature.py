@@ -28,14 +28,15 @@ def log_tilted_integral(
     tilt: Array,
     lower: ArrayLike,
     upper: ArrayLike,
-    factor: Callable[[Array], Array] = jnp.ones_like,
+    factor: Callable[[Array], Array],
+    bulk: ArrayLike,
 ) -> Array:
     """log ∫ exp(tilt·w)·factor(w)·f(w) dw, elementwise.
 
-    The panels widen geometrically on each side of the point nearest to 0, so that one rule serves
-    a sharp tail and a slow one.
+    The panels widen geometrically on each side of the point nearest to the `bulk`, so that one rule
+    serves a sharp tail and a slow one.
     """
-    centre = jnp.clip(jnp.zeros_like(tilt * log_pdf(jnp.zeros_like(tilt))), lower, upper)
+    centre = jnp.clip(bulk + jnp.zeros_like(tilt * log_pdf(jnp.zeros_like(tilt))), lower, upper)
     unit = lax.stop_gradient(1 / (1 + tilt + jnp.abs(derivative(log_pdf)(centre))))
     nodes, weights = (jnp.asarray(part, centre.dtype) for part in gauss_legendre(_PANEL_NODES))
     leading = (-1, *(1,) * centre.ndim)

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxaft.core.distributions import Distribution
 from jaxaft.core.likelihood import Predictors
-from jaxaft.core.quadrature import TILTED_NODES, log_tilted_integral
+from jaxaft.core.quadrature import TILTED_NODES
 
 _Function = Callable[[Distribution, Predictors, Array, Any], Array]
 # Stands in for log 0, so that a hazard at time 0 is its limit.
@@ -107,7 +107,7 @@ def _log_mean(dist: Distribution, at: Predictors, point: Array, given: Any) -> A
 
 def _log_restricted_mean(dist: Distribution, at: Predictors, horizon: Array, given: Any) -> Array:
     law, z = at.law(dist), at.standardise(_log(horizon))
-    before = at.location + log_tilted_integral(law.log_pdf, jnp.exp(at.log_scale), -jnp.inf, z)
+    before = at.location + law.log_partial_mgf(jnp.exp(at.log_scale), -jnp.inf, z)
     return jnp.logaddexp(before, _log(horizon) + law.log_tails(z)[1])
 
 

@@ -88,7 +88,7 @@ class Resamples:
                 with jax.threefry_partitionable(self.is_partitionable):
                     return batching.one_off(_draw, 2)(self.seed, replicates, total)
 
-            drawn = batching.map_rows(draw, np.arange(start, stop), total)
+            drawn = batching.map_rows(draw, np.arange(start, stop), total, one_shape=True)
             if units.sum() > len(units):
                 # The very draws that the repeated rows would get.
                 drawn = np.add.reduceat(drawn, (np.cumsum(units) - units).astype(np.intp), axis=1)

@@ -13,6 +13,7 @@ from jaxaft import core
 from jaxaft.core import Status
 from tests.samples import DISTRIBUTIONS, arrays, resamples
 
+# Only for single precision: JAX 0.10 remembers how it converted a NumPy array that it has traced.
 X, TIME, EVENT = arrays()
 PARAMS = core.Params(np.array([1.0, 0.5, -0.3, 0.1]), np.log(0.8))
 CALENDAR = {
@@ -78,6 +79,13 @@ def test_a_column_vector_is_refused_when_tracing(case):
         jax.eval_shape(MISSHAPEN[case])
 
 
+def test_the_gradient_is_finite_wherever_the_likelihood_is(x64):
+    y, x = core.interval_censored([0.0, 1.0], [np.e, 1.0]), np.ones((2, 1))
+    value, slope = jax.value_and_grad(core.loglik)(core.Params(np.zeros(1), -7.0), x, y)
+    # The first row is at z = e⁷ and adds nothing. The second adds z − exp(z) − log σ, at z = 0.
+    assert_allclose([value, *slope.coef, slope.log_scale], [6, 0, -1], atol=1e-9)
+
+
 def test_a_response_counts_and_takes_its_rows():
     y = core.interval_censored(TIME, TIME * (1 + EVENT), entry=TIME / 2)
     assert (len(y), len(y[:25]), len(y[EVENT])) == (60, 25, EVENT.sum())
@@ -116,32 +124,37 @@ def test_a_simulation_does_not_average_a_diverging_coefficient():
 
 def test_every_status_has_words_and_a_fit_out_of_steps_has_not_converged(x64):
     assert len({status.message for status in Status}) == len(Status)
-    y = core.right_censored(TIME, EVENT, entry=TIME * 0.9)
-    fit = jax.vmap(lambda steps: core.fit(X, y, max_iterations=steps))(np.arange(80))
+    x, time, event = arrays()
+    y = core.right_censored(time, event, entry=time * 0.9)
+    fit = jax.vmap(lambda steps: core.fit(x, y, max_iterations=steps))(np.arange(80))
     assert Status(fit.status[2]) is Status.NOT_CONVERGED
     assert (fit.loglik[fit.status == Status.CONVERGED] == fit.loglik[-1]).all()
 
 
 def test_predictions_and_pointwise_terms_are_scipys(x64):
-    offset, x_scale, times = np.linspace(-1, 1, 60), X[:, :2], np.array([0.0, 0.5, 4])
-    params = PARAMS._replace(log_scale=np.array([-0.3, 0.1]))
+    x, time, event = arrays()
+    offset, x_scale, times = np.linspace(-1, 1, 60), x[:, :2], np.array([0.0, 0.5, 4])
+    params = core.Params(PARAMS.coef.copy(), np.array([-0.3, 0.1]))
     law = stats.weibull_min(
         np.exp(-x_scale @ params.log_scale)[:, None],
-        scale=np.exp(X @ params.coef + offset)[:, None],
+        scale=np.exp(x @ params.coef + offset)[:, None],
     )
     model = {"offset": offset, "x_scale": x_scale}
-    assert_allclose(core.survival(params, X, times, **model), law.sf(times))
+    assert_allclose(core.survival(params, x, times, **model), law.sf(times))
     assert_allclose(
-        core.hazard(params, X, times[1:], **model), law.pdf(times[1:]) / law.sf(times[1:])
+        core.hazard(params, x, times[1:], **model), law.pdf(times[1:]) / law.sf(times[1:])
     )
-    assert_allclose(core.quantile(params, X, 0.1, **model), law.ppf(0.1)[:, 0])
-    assert_allclose(core.mean(params, X, **model), law.mean()[:, 0])
-    weights, y = resamples(1, 60)[0], core.right_censored(TIME, EVENT)
-    expected = weights * np.where(EVENT[:, None], law.logpdf(COLUMN), law.logsf(COLUMN))[:, 0]
-    assert_allclose(core.loglik(params, X, y, weights=weights, pointwise=True, **model), expected)
-    slope = jax.grad(lambda p: core.survival(p, X, times, **model).sum())(params)
+    assert_allclose(core.quantile(params, x, 0.1, **model), law.ppf(0.1)[:, 0])
+    assert_allclose(core.mean(params, x, **model), law.mean()[:, 0])
+    weights, y = resamples(1, 60)[0], core.right_censored(time, event)
+    expected = (
+        weights
+        * np.where(event[:, None], law.logpdf(time[:, None]), law.logsf(time[:, None]))[:, 0]
+    )
+    assert_allclose(core.loglik(params, x, y, weights=weights, pointwise=True, **model), expected)
+    slope = jax.grad(lambda p: core.survival(p, x, times, **model).sum())(params)
     moved = (
-        core.survival(params._replace(coef=params.coef + h * np.eye(4)[0]), X, times, **model)
+        core.survival(params._replace(coef=params.coef + h * np.eye(4)[0]), x, times, **model)
         for h in (1e-6, -1e-6)
     )
     assert_allclose(slope.coef[0], jnp.subtract(*moved).sum() / 2e-6, rtol=1e-6)
@@ -151,7 +164,7 @@ def test_predictions_and_pointwise_terms_are_scipys(x64):
     "x_scale", [None, X[:, :2] + 3 * np.eye(2)[1], np.eye(2)[np.arange(60) % 2]]
 )
 def test_a_fit_that_starts_at_its_maximum_stays_there(x_scale, x64):
-    y = core.right_censored(TIME, EVENT)
+    y = core.right_censored(*arrays()[1:])
     first = core.fit(X + 50 * np.eye(4)[1], y, x_scale=x_scale)
     again = core.fit(X + 50 * np.eye(4)[1], y, x_scale=x_scale, start=first.params)
     assert again.iterations <= 4 < first.iterations

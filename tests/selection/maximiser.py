@@ -27,11 +27,12 @@ def logliks(data, masks, weights, dist, scale):
     u = np.zeros((len(bases), x.shape[1] + 1 + extra.shape[1]))
     u[:, x.shape[1]] = 1 / (scale or np.ptp(log_time) / 2)
     given = y, data.offset_or_zero + centre + 0 * log_time, extra
-    # 1/σ itself finds the way to σ = 0, and its logarithm the way to σ = ∞.
-    for is_log in (False, True):
+    exact_fit = EXACT_FIT if np.any(y.event) else np.inf
+    # The logarithm of 1/σ finds the way to σ = ∞, and 1/σ itself the way back and on to σ = 0.
+    for is_log in (True, False):
         evaluate = partial(_evaluate, given, dist=dist, scale=scale, is_log=is_log)
-        values = _climb(evaluate, u, bases, counts, x.shape[1], is_log)
-    is_exact = (u[:, x.shape[1]] > EXACT_FIT) & (counts @ np.asarray(y.event) > 0)
+        values = _climb(evaluate, u, bases, counts, x.shape[1], is_log, exact_fit)
+    is_exact = (u[:, x.shape[1]] > exact_fit) & (counts @ np.asarray(y.event) > 0)
     has_events = np.array([y.is_informative(w) for w in weights]).repeat(len(masks))
     return np.where(has_events & ~is_exact, values, np.nan).reshape(len(weights), len(masks))
 
@@ -56,16 +57,14 @@ def _evaluate(given, u, bases, counts, dist, scale, is_log):
         return core.loglik(params, basis, y, dist=dist, weights=weights, offset=offset)
 
     def expansion(*lane):
-        slope = jax.value_and_grad(lambda step: loglik(step, *lane))
-        hessian, (value, gradient) = jax.jacfwd(lambda s: (slope(s)[1], slope(s)), has_aux=True)(
-            0 * lane[0]
-        )
-        return value, gradient, hessian
+        slope = jax.grad(lambda step: loglik(step, *lane))
+        hessian, gradient = jax.jacfwd(lambda step: (slope(step),) * 2, has_aux=True)(0 * lane[0])
+        return loglik(0 * lane[0], *lane), gradient, hessian
 
     return jax.vmap(expansion)(u, bases, counts)
 
 
-def _climb(evaluate, u, bases, counts, place, is_log):
+def _climb(evaluate, u, bases, counts, place, is_log, exact_fit):
     """Levenberg and Marquardt's method. It moves `u` in place, and gives the values reached."""
 
     def at(points, lanes):
@@ -75,11 +74,12 @@ def _climb(evaluate, u, bases, counts, place, is_log):
 
     lanes, damping = np.arange(len(u)), np.full(len(u), 1e-3)
     values, gradients, hessians = at(u, lanes)
-    for _ in range(400 if is_log else 80):
+    lanes = lanes[np.isfinite(hessians).all(axis=(1, 2))]
+    for _ in range(60 if is_log else 400):
         curvatures, axes = np.linalg.eigh(hessians[lanes])
         slopes = np.einsum("lij,li->lj", axes, gradients[lanes])
         gains = (slopes**2 / (np.abs(curvatures) + 1e-14)).sum(axis=1)
-        going = (gains > 1e-10) & (damping[lanes] < 1e12) & (u[lanes, place] < 2 * EXACT_FIT)
+        going = (gains > 1e-10) & (damping[lanes] < 1e12) & (u[lanes, place] < 2 * exact_fit)
         if not going.any():
             break
         steps = np.einsum("lij,lj->li", axes, slopes / (np.abs(curvatures) + damping[lanes, None]))

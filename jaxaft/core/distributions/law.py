@@ -1,6 +1,7 @@
 """The law of the error W in log T = x'β + σW: two functions, and all that follows from them."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,11 @@ _LOG_LEAST_NEVER = -13.0
 
 class Law(ABC):
     """Every method works elementwise. A law overrides those that it has in closed form."""
+
+    @property
+    def bulk(self) -> Any:
+        """Roughly where the density is highest. Integrals have their finest panels there."""
+        return 0
 
     @abstractmethod
     def log_pdf(self, z: Array) -> Array:
@@ -44,6 +50,10 @@ class Law(ABC):
         z += (self.log_sf(z) - log_sf) * lax.stop_gradient(jnp.exp(-self.log_hazard(z)))
         return jnp.where(log_sf <= self._log_never(log_sf), jnp.inf, z)
 
+    def log_partial_mgf(self, s: Array, lower: Any, upper: Any, factor: Any = jnp.ones_like) -> Any:
+        """log E[exp(sW)·factor(W); lower < W < upper]."""
+        return log_tilted_integral(self.log_pdf, s, lower, upper, factor, self.bulk)
+
     def log_mgf(self, s: Array) -> Array:
         """log E exp(sW) for s > 0; infinite where that does not exist."""
         # The farthest point at which the density can still be computed shows how fast it falls.
@@ -51,7 +61,7 @@ class Law(ABC):
         for far in _FAR:
             slope = derivative(self.log_pdf)(jnp.asarray(far, s.dtype))
             decay = jnp.where(jnp.isfinite(slope), -slope, decay)
-        value = log_tilted_integral(self.log_pdf, s, -jnp.inf, jnp.inf)
+        value = self.log_partial_mgf(s, -jnp.inf, jnp.inf)
         return jnp.where((s < decay) & (self._log_never(s) == -jnp.inf), value, jnp.inf)
 
     def _log_never(self, like: Array) -> Array:
@@ -64,7 +74,7 @@ class Law(ABC):
 
     def log_excess(self, s: Array, z: Array) -> Array:
         """log E max(exp(sW) − exp(sz), 0), where E exp(sW) exists."""
-        return log_tilted_integral(self.log_pdf, s, z, jnp.inf, lambda w: -jnp.expm1(s * (z - w)))
+        return self.log_partial_mgf(s, z, jnp.inf, lambda w: -jnp.expm1(s * (z - w)))
 
     def draw(self, key: Array, like: Array) -> Array:
         """Values of W, in the shape and type of `like`."""
@@ -74,7 +84,7 @@ class Law(ABC):
         """A value for each tilt s, from the density proportional to exp(sw)·f(w)."""
 
         def log_sf(z: Array, tilt: Array) -> Array:
-            return log_tilted_integral(self.log_pdf, tilt, z, jnp.inf) - self.log_mgf(tilt)
+            return self.log_partial_mgf(tilt, z, jnp.inf) - self.log_mgf(tilt)
 
         def invert(row: tuple[Array, Array]) -> Array:
             tilt, fall = row

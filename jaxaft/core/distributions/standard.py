@@ -193,6 +193,10 @@ class Burr(Distribution):
 class _BurrLaw(Law):
     log_k: Array
 
+    @property
+    def bulk(self) -> Array:
+        return -self.log_k
+
     def log_sf(self, z: Array) -> Array:
         return -jnp.exp(self.log_k) * softplus(z)
 

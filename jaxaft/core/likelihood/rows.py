@@ -11,7 +11,7 @@ from jaxaft.core.likelihood import reference as two_samples
 from jaxaft.core.likelihood.data import Data, Params, Predictors
 from jaxaft.core.likelihood.response import Response
 from jaxaft.core.likelihood.sampling import Sampling
-from jaxaft.core.numerics import log_complement
+from jaxaft.core.numerics import choose, log_complement
 from jaxaft.core.quadrature import gauss_legendre
 
 # Below this width in z, two nodes integrate the density to 10⁻¹³.
@@ -31,6 +31,8 @@ def row_loglik(
         censored = law.log_sf(own)
     else:
         censored = _log_probability(law, own, y.width, inverse_scale)
+        # Far above a left-censored row's time, its probability is 1 but its density overflows.
+        own = jnp.where(y.event, own, 0)
     term = jnp.where(y.event, law.log_pdf(own), censored)
     if y.delay is not None:
         delayed = y.delay != jnp.inf
@@ -60,8 +62,8 @@ def _log_probability(law: Law, z: Array, width: Array, inverse_scale: Array) -> 
     subtracts = is_interval & ~narrow & (fall > -50)
     wide = outer + jnp.where(subtracts, log_complement(jnp.where(subtracts, fall, -1)), 0)
 
-    gap = jnp.where(is_interval & narrow, gap, _NARROW)
-    first, second = (law.log_pdf(z + gap * node) for node in gauss_legendre(2)[0])
+    start, gap = choose(is_interval & narrow, (z, gap), (0, _NARROW))
+    first, second = (law.log_pdf(start + gap * node) for node in gauss_legendre(2)[0])
     half = jnp.where(is_interval & narrow, (second - first) / 2, 0)
     integrated = jnp.log(gap) + (first + second) / 2 + half**2 / 2
     one_sided = jnp.where(width < 0, log_cdf[0], log_sf[0])

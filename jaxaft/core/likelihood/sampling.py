@@ -19,7 +19,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxaft.core import programs
 from jaxaft.core.distributions.law import Law
 from jaxaft.core.numerics import safe_exponent
-from jaxaft.core.quadrature import gauss_legendre, log_tilted_integral
+from jaxaft.core.quadrature import gauss_legendre
 from jaxaft.core.shapes import check_shape
 
 PANEL_NODES = 8
@@ -99,7 +99,7 @@ class SizeBiased(Sampling):
 
     def log_sf(self, law: Law, z: Array, inverse_scale: Array) -> Array:
         tilt = self.order / inverse_scale * jnp.ones_like(z)
-        return log_tilted_integral(law.log_pdf, tilt, z, jnp.inf) - law.log_mgf(tilt)
+        return law.log_partial_mgf(tilt, z, jnp.inf) - law.log_mgf(tilt)
 
 
 @jax.tree_util.register_static

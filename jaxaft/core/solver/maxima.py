@@ -160,6 +160,7 @@ def starts_at_limits(at: Coordinates) -> list[Start]:
 
 
 def _with_z_times(at: Coordinates, factor: float) -> Array:
-    """The start with every z times this, unless σ is fixed."""
-    is_linear = (jnp.arange(len(at.start)) <= at.inverse_scale) & at.free[at.inverse_scale]
-    return jnp.where(is_linear, factor * at.start, at.start)
+    """The start with every z times this. If σ is fixed, a larger z means the median time's fit."""
+    places, is_fixed = jnp.arange(len(at.start)), ~at.free[at.inverse_scale]
+    start = jnp.where((places < at.inverse_scale) & is_fixed & (factor > 1), 0, at.start)
+    return jnp.where((places <= at.inverse_scale) & ~is_fixed, factor * start, start)

@@ -9,13 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxaft.core.numerics import safe_exponent, varying, while_loop
+from jaxaft.core.numerics import choose, safe_exponent, varying, while_loop
 from jaxaft.core.solver import thresholds
 from jaxaft.core.solver.columns import total
 from jaxaft.core.solver.kernel import Expansion, rounding
 from jaxaft.core.solver.problem import Problem
 from jaxaft.core.solver.sweep import Step, pivot_floor, sweep
-from jaxaft.core.solver.thresholds import MAX_ITERATIONS
 from jaxaft.core.status import Status
 
 
@@ -136,9 +135,7 @@ class Newton:
             here = here._replace(information=information)
         new = sweep(here.information, here.gradient, free, self._slope_noise(state))
 
-        # Armijo's condition, with an allowance for rounding.
-        wanted = state.value + thresholds.ARMIJO_SHARE * state.fraction * state.decrement
-        accept = here.value + rounding(here.value, theta, self.total_weight) >= wanted
+        accept = here.value + rounding(here.value, theta, self.total_weight) >= state.value
         accept &= jnp.isfinite(here.value + new.decrement + jnp.abs(new.step).sum())
         is_close = self._is_close(theta, here, new) & ~state.extras_frozen
         has_flattened = (new.skipped & ~state.aliased).any()
@@ -148,51 +145,41 @@ class Newton:
         if self.is_concave_in_beta:
             is_exact = has_flattened & self._gains_by_scaling(theta, here, new)
             max_inverse_scale = jnp.where(is_exact, jnp.inf, max_inverse_scale)
-        earlier = state.last.inverse
-        state = state._replace(
-            theta=jnp.where(accept, theta, state.theta),
-            value=jnp.where(accept, here.value, state.value),
-            step=jnp.where(accept, new.step, state.step),
-            decrement=jnp.where(accept, new.decrement, state.decrement),
-            fraction=jnp.where(
-                accept, self._fraction(theta, new), thresholds.BACKTRACK * state.fraction
-            ),
-            confirmed=jnp.where(accept, (state.confirmed + 1) * is_close, state.confirmed),
-            iterations=state.iterations + 1,
-            last=new,
-            aliased=state.aliased & (new.skipped | ~free),
-            max_inverse_scale=jnp.where(accept, max_inverse_scale, state.max_inverse_scale),
-            extras_frozen=state.extras_frozen & ~(accept & has_settled),
-            frozen_loglik=jnp.where(accept & state.extras_frozen, here.value, state.frozen_loglik),
-        )
+        moved = {
+            "theta": theta,
+            "value": here.value,
+            "step": new.step,
+            "decrement": new.decrement,
+            "fraction": self._fraction(theta, new),
+            "confirmed": (state.confirmed + 1) * is_close,
+            "max_inverse_scale": max_inverse_scale,
+            "extras_frozen": state.extras_frozen & ~has_settled,
+            "frozen_loglik": jnp.where(state.extras_frozen, here.value, state.frozen_loglik),
+        }
         if self.confirmations > 1:
-            heading = jnp.where(accept & ~has_flattened, new.step, state.heading)
-            state = state._replace(heading=heading, earlier_inverse=earlier)
+            moved["heading"] = jnp.where(has_flattened, state.heading, new.step)
+            state = state._replace(earlier_inverse=state.last.inverse)
+        # A step that loses is tried again, shorter.
+        state = state._replace(fraction=thresholds.BACKTRACK * state.fraction)
+        state = state._replace(**choose(accept, moved, {key: getattr(state, key) for key in moved}))
+        aliased = state.aliased & (new.skipped | ~free)
+        state = state._replace(iterations=state.iterations + 1, last=new, aliased=aliased)
         return state if self.is_concave_in_beta else self._watch_for_ridge(state)
 
     def finish(self, state: State) -> Climb:
         converged = state.confirmed >= self.confirmations
-        is_unbounded = self._is_unbounded(state.max_inverse_scale)
+        # A short budget that ran out says nothing of the data.
+        stalled = ~converged & (state.iterations >= thresholds.MAX_ITERATIONS)
         # The pivot of 1/σ meets the floor only if the events leave no residual.
-        is_unbounded |= (
-            converged
-            & state.last.skipped[self.index]
-            & self.has_exact_times
-            & (thresholds.FLAT_SCALE > 0)
-        )
-        # The way to an exact fit can be so narrow that the steps stall before σ has reached 0.
-        has_stalled = ~converged & (state.iterations >= self._patience)
-        is_unbounded |= has_stalled & self._is_unbounded(
-            state.max_inverse_scale**thresholds.STALLED_POWER
-        )
+        is_exact = converged & state.last.skipped[self.index] & self.has_exact_times
+        is_exact |= self._is_unbounded(state.max_inverse_scale)
+        is_exact |= stalled & self._is_unbounded(state.max_inverse_scale**thresholds.STALLED_POWER)
         status = jnp.where(state.is_on_slow_ridge, Status.SCALE_DIVERGING, Status.NOT_CONVERGED)
-        status = jnp.where(
-            is_unbounded, Status.UNBOUNDED, jnp.where(converged, Status.CONVERGED, status)
-        )
+        status = jnp.where(converged, Status.CONVERGED, status)
         return Climb(
             jnp.where(converged, self.propose(state), state.theta),
             state.value + jnp.where(converged, state.decrement / 2, 0),
-            status.astype(jnp.int32),
+            jnp.where(is_exact, Status.UNBOUNDED, status).astype(jnp.int32),
             state.iterations,
             state.last,
             state.aliased,
@@ -202,21 +189,14 @@ class Newton:
         )
 
     def _slope_noise(self, state: State) -> Array:
-        """A flat direction is skipped unless its squared slope stands out from this.
-
-        One that has only become flat may have a long way to go on a slight slope, so it gets less.
-        """
-        is_spent = state.aliased | (state.iterations > thresholds.SPENT_SHARE * self._patience)
-        share = jnp.where(
-            is_spent, 1, float(jnp.finfo(state.theta.dtype).eps) ** thresholds.FLAT_NOISE_POWER
-        )
-        return self.total_weight * share.astype(state.theta.dtype)
+        """A flat direction is skipped unless its squared slope stands out from this."""
+        slight = float(jnp.finfo(state.theta.dtype).eps) ** thresholds.FLAT_NOISE_POWER
+        is_spent = state.iterations > thresholds.SPENT_SHARE * thresholds.MAX_ITERATIONS
+        return jnp.where(state.aliased | is_spent, self.total_weight, slight * self.total_weight)
 
     def _fraction(self, theta: Array, new: Step) -> Array:
         """No entry of the design exceeds 1, so the 1-norms bound every row's z and its change."""
-        longest = (
-            thresholds.LONGEST_MOVE + thresholds.LONGEST_MOVE_PER_EXTENT * jnp.abs(theta).sum()
-        )
+        longest = thresholds.LONGEST_MOVE + thresholds.MOVE_PER_EXTENT * jnp.abs(theta).sum()
         fraction = jnp.minimum(1, longest / jnp.abs(new.step).sum())
         if len(theta) == self.index + 1:
             return fraction
@@ -227,47 +207,31 @@ class Newton:
         """Whether the step's predicted gain, half the Newton decrement, is all that is left."""
         eps = float(jnp.finfo(theta.dtype).eps)
         tolerance = thresholds.GAIN_TOLERANCE * eps**0.5 * jnp.minimum(self.mean_weight, 1)
-        # A tail is held short of overflow, and is flat out there.
-        in_range = (
-            here.value
-            >= -thresholds.OVERFLOW_SHARE * math.exp(safe_exponent(theta)) * self.mean_weight
-        )
+        overflow = thresholds.OVERFLOW_SHARE * math.exp(safe_exponent(theta))
+        in_range = here.value >= -overflow * self.mean_weight
         if self.is_concave_in_beta:
             # The prediction has a relative error of the order of the step's length.
             error = jnp.abs(new.step).sum()
             error += jnp.abs(new.step / theta)[self.index] if self.log_step_for_scale else 0
             return in_range & (new.decrement * jnp.minimum(error, 1) <= tolerance)
-        tolerance *= jnp.maximum(thresholds.SMALL_INVERSE_SCALE / theta[self.index], 1)
         # At a maximum, step'·information·step is the decrement. At a saddle it is less.
         curvature = (new.step[:, None] * here.information * new.step).sum()
-        is_peak = (
-            curvature
-            >= thresholds.SADDLE_SHARE * new.decrement - thresholds.SADDLE_SLACK * tolerance
-        )
+        is_peak = curvature >= thresholds.PEAK_SHARE * new.decrement
         return in_range & is_peak & (new.decrement <= tolerance)
 
     def _gains_by_scaling(self, theta: Array, here: Expansion, new: Step) -> Array:
         """At a maximum, scaling θ up gains nothing. At an exact fit it gains 1 for each event."""
         explained = thresholds.EXPLAINED_GAIN * (new.decrement * self.total_weight) ** 0.5
-        noise = thresholds.UNEXPLAINED_GAIN * self.mean_weight + rounding(
-            here.value, theta, self.total_weight
-        )
+        noise = rounding(here.value, theta, self.total_weight)
+        noise += thresholds.UNEXPLAINED_GAIN * self.mean_weight
         return (here.gradient * theta).sum() - explained > noise
 
     def _watch_for_ridge(self, state: State) -> State:
         """Under delayed entry, σ can go to ∞ along a curved ridge where the value has settled."""
         is_due = state.iterations % thresholds.RIDGE_STEPS == 0
         is_level = state.value - state.milestone < thresholds.RIDGE_GAIN * self.mean_weight
-        is_wide = state.theta[self.index] < thresholds.RIDGE_INVERSE_SCALE
-        return state._replace(
-            milestone=jnp.where(is_due, state.value, state.milestone),
-            is_on_slow_ridge=is_due & is_level & is_wide,
-        )
-
-    @property
-    def _patience(self) -> Array:
-        """The steps after which a climb has had every chance. A short budget says nothing."""
-        return jnp.maximum(self.max_iterations, MAX_ITERATIONS)
+        milestone = jnp.where(is_due, state.value, state.milestone)
+        return state._replace(milestone=milestone, is_on_slow_ridge=is_due & is_level)
 
     @property
     def _is_inverse_scale(self) -> Array:

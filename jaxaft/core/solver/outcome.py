@@ -92,9 +92,8 @@ def classify(at: Coordinates, climb: Climb, movement: Array) -> Array:
     flattened, at_limit = skipped & ~climb.aliased, at.at_limit(climb.theta)
     scale_movement = jnp.abs(step[index] / climb.theta[index]) + jnp.abs(step[at.gamma]).sum()
     lost_scale = ~(scale_movement <= _still(step)) | skipped[index] | flattened[at.gamma].any()
-    for place, shape in enumerate(at.dist.parameters, at.shapes.start):
-        is_moving = shape.bounds is None and jnp.abs(step[place]) > _still(step)
-        lost_scale |= is_moving | (skipped[place] & ~at_limit[place])
+    # A shape that still moves is on a ridge, even if the intercept goes along with it.
+    lost_scale |= ((jnp.abs(step) > _still(step)) | (skipped & ~at_limit))[at.shapes].any()
     runs_off = (movement > _still(step)) | flattened[at.coef].any()
     status = jnp.where(at_limit.any(), Status.SHAPE_AT_LIMIT, Status.CONVERGED)
     status = jnp.where(runs_off, Status.DIVERGING, status)

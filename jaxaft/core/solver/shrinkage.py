@@ -14,7 +14,7 @@ from jaxaft.core.likelihood import Data
 from jaxaft.core.numerics import apply, choose, dot, while_loop
 from jaxaft.core.solver.coordinates import Coordinates
 from jaxaft.core.solver.kernel import Expansion, rounding
-from jaxaft.core.solver.newton import MAX_ITERATIONS
+from jaxaft.core.solver.thresholds import MAX_ITERATIONS
 
 # Of coordinate descent, in one proximal step. The next step goes on from where they end.
 _SWEEPS = 30

@@ -7,10 +7,11 @@ from jaxtyping import Array, ArrayLike
 
 from jaxaft.core.solver.kernel import Expansion, expand
 from jaxaft.core.solver.maxima import best_of_starts
-from jaxaft.core.solver.newton import MAX_ITERATIONS, Newton
+from jaxaft.core.solver.newton import Newton
 from jaxaft.core.solver.outcome import Solution, classify, largest_move
 from jaxaft.core.solver.problem import Problem
 from jaxaft.core.solver.shrinkage import Penalty
+from jaxaft.core.solver.thresholds import MAX_ITERATIONS
 from jaxaft.core.status import Status
 
 # The log-likelihood is known after one step that gains nothing. Two more bring θ to rest.

@@ -11,10 +11,11 @@ from jaxaft.core.likelihood import Data
 from jaxaft.core.solver.coordinates import Coordinates
 from jaxaft.core.solver.kernel import Expansion, expand
 from jaxaft.core.solver.maxima import Start, starts_at_limits
-from jaxaft.core.solver.newton import MAX_ITERATIONS, Newton, State
+from jaxaft.core.solver.newton import Newton, State
 from jaxaft.core.solver.outcome import Solution, classify
 from jaxaft.core.solver.problem import Problem
 from jaxaft.core.solver.solving import restrict
+from jaxaft.core.solver.thresholds import MAX_ITERATIONS
 
 # At its limit a shape has no slope to follow, so a new climb starts this share of the way there.
 _INSIDE_LIMIT = 0.9

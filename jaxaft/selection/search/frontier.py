@@ -134,10 +134,9 @@ class EnvelopeFrontier(Frontier):
         compiled, sizes = batching.one_off(_ENVELOPES), self._best.shape[1]
         width = batching.padded_rows(sizes, sizes_per_doubling=2)
         penalties = batching.pad(self.space.finite_penalties, width)
+        best = np.pad(self._best, [(0, 0), (0, width - sizes)], constant_values=np.inf)
         start, stop, _ = batching.map_rows(
-            lambda best: compiled(best, penalties, self._lambda_limit),
-            np.pad(self._best, [(0, 0), (0, width - sizes)], constant_values=np.inf),
-            width,
+            lambda rows: compiled(rows, penalties, self._lambda_limit), best, width, one_shape=True
         )
         models = self.best_of_each_size()
         cells = models.replicate, models.size
