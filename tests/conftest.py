@@ -14,6 +14,10 @@ matplotlib.use("Agg")
 gc.set_threshold(100_000, 50, 100)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--users-compiler", action="store_true", help="compile as users' programs do")
+
+
 def pytest_configure(config):
     """Compiling is most of a run, so its workers share one fresh cache, and optimise less."""
     if not hasattr(config, "workerinput"):
@@ -22,11 +26,20 @@ def pytest_configure(config):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
         flags = (f"--{name}={str(value).lower()}" for name, value in QUICK_COMPILE.items())
-        os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+        if not config.getoption("users_compiler"):
+            os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
 
 
 QUICK = (
+    "tests/batching/test_jobs.py",
+    "tests/core/test_likelihood.py",
+    "tests/core/test_safety.py::test_a_column",
+    "tests/core/test_safety.py::test_predictions",
+    "tests/core/test_selection_curves.py",
     "tests/design/",
+    "tests/estimators/test_agreement.py::test_every_route_agrees[1e-07]",
+    "tests/selection/test_search.py::test_searches_equal_brute_force[correlated]",
+    "tests/simulation/test_simulate.py::test_the_built_in_analyses",
     "tests/plots/test_figures.py",
     "tests/results/test_fit.py",
     "tests/results/test_survreg.py",

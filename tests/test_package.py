@@ -130,6 +130,14 @@ def test_a_patients_influence_on_a_cathetus_is_that_of_refitting():
     assert_allclose(table["gradient"], table["by refitting at 99%"], rtol=0.02)
 
 
+def test_a_posterior_from_a_formula_agrees_with_the_likelihood():
+    table = example("posterior.py")["compare"]()
+    assert_allclose(
+        table[["median", "2.5%", "97.5%"]], table[["estimate", "lower", "upper"]], atol=0.03
+    )
+    assert_allclose(table["at the mean"], table["median"], atol=0.01)
+
+
 def test_a_ridge_is_tuned_through_the_fit():
     (first, worst), *_, (last, best) = example("tune_ridge.py")["tune"]()
     assert (last > 10 * first, best > worst + 0.1) == (True, True)

@@ -142,20 +142,39 @@ def make_curves():
     return jaxaft.selection_curves([9, 4, 3], [1, 2, 3.5], n=50, replicates=[[9, 8, 1], [7, 2, 2]])
 
 
-FORMAT_2 = {
+def make_fit_with_fixed_values():
+    return jaxaft.fit("Surv(time, event) ~ a + b", frame(), dist="burr", fixed={"log_k": 1, "b": 0})
+
+
+SINCE_FORMAT_2 = {
     "fit": (make_sampled_fit, lambda fit: fit.drop1()),
     "size-biased": (make_size_biased_fit, lambda fit: fit.predict_quantile(None, [0.3, 0.6])),
     "selection": (make_rich_selection, lambda sel: sel.size_probabilities),
     "curves": (make_curves, lambda curves: curves.model_probabilities()),
 }
+MAKERS = {
+    f"{kind}-format-{number}": SINCE_FORMAT_2[kind]
+    for kind in SINCE_FORMAT_2
+    for number in (2, 3, 4)
+} | {"fixed-format-4": (make_fit_with_fixed_values, lambda fit: fit.drop1())}
 
 
-@pytest.mark.parametrize("kind", FORMAT_2)
-def test_files_of_format_2_open(kind):
+@pytest.mark.parametrize("name", MAKERS)
+def test_files_of_later_formats_open(name):
     """They were written by those functions, and must never be written again."""
-    (make, ask), loaded = FORMAT_2[kind], jaxaft.load(SAVED / f"{kind}-format-2.jaxaft")
+    (make, ask), loaded = MAKERS[name], jaxaft.load(SAVED / f"{name}.jaxaft")
     assert str(loaded) == str(make())
     assert_frame_equal(ask(loaded), ask(make()))
+
+
+@pytest.mark.parametrize("name", [name for name in MAKERS if name.endswith("4")])
+def test_a_new_file_has_the_keys_of_its_format(name, tmp_path):
+    def keys(path):
+        with zipfile.ZipFile(path) as archive:
+            return sorted(re.findall(rb'"([\w$]+)": ', archive.read("jaxaft.json")))
+
+    MAKERS[name][0]().save(tmp_path / "new")
+    assert keys(tmp_path / "new") == keys(SAVED / f"{name}.jaxaft")
 
 
 def test_lost_coefficients_and_a_custom_distribution_survive(tmp_path):

@@ -49,7 +49,7 @@ def fit(
     data : pandas or polars DataFrame, dict of columns, or matrix
         Rows with a missing value in any column that is used are dropped, with a warning.
     dist : str or distribution object
-        Such as "weibull", "lognormal", "loglogistic", "exponential", "gamma" or "gengamma".
+        "weibull", "lognormal", "loglogistic", "exponential", "gamma", "gengamma" or "burr".
     scale : float or str, optional
         A fixed σ, or terms for log σ such as ``"~ sex"``.
     weights : str or (n,) array, optional
@@ -127,7 +127,7 @@ def compare_distributions(
     formula, data, **options
         As in `fit`.
     dists : list, optional
-        Names or objects. By default, those of the six that `fit` lists which the options allow.
+        Names or objects. By default, all that the options allow, except the Burr XII.
 
     Returns
     -------

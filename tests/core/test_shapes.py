@@ -144,6 +144,17 @@ def test_burr_on_weibull_times_ends_at_its_limit_with_the_weibulls_likelihood():
     assert_allclose(caught.value.supremum, jaxaft.fit(FORMULA, data).loglik, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_shape_on_its_way_to_a_limit_takes_no_coefficient_with_it(seed, x64):
+    x, time, event = arrays(30, seed=seed)
+    y = core.right_censored(time, event)
+    fit = core.fit(x, y, dist=core.Burr())
+    assert fit.status == (
+        core.Status.CONVERGED if -5 < fit.params.shape < 9 else core.Status.SHAPE_AT_LIMIT
+    )
+    assert fit.loglik > core.fit(x, y).loglik - 1e-3
+
+
 def test_size_biased_burr_times_are_drawn_and_fitted(x64):
     truth, x = core.Params(jnp.array([1.0, 0.5]), jnp.log(0.4), 0.7), arrays(20_000, [0])[0]
     options = {"dist": core.Burr(), "sampling": core.SizeBiased()}

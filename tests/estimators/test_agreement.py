@@ -25,7 +25,7 @@ def twins(gap):
 
 
 @pytest.mark.parametrize("gap", GAPS)
-def test_the_core_the_fit_the_search_and_the_bootstraps_agree(gap):
+def test_every_route_agrees(gap):
     (near, plain), formula, weights = twins(gap), "Surv(time, event) ~ a + b + c", resamples(5, 60)
     expected, d = jaxaft.fit(formula, plain), jaxaft.design_matrices(formula, near)
     fit, sel = (

@@ -1,4 +1,4 @@
-# Writes features.json, the values that tests/regression/test_features.py compares with.
+# Writes features.json, the values that tests/results/test_features.py compares with.
 # Run from the repository's root: Rscript tests/reference/features.R
 library(survival)
 library(flexsurv)
@@ -7,7 +7,7 @@ data(reliability)
 data(bcdeter, package = "KMsurv")
 data(channing, package = "boot")
 
-# tests/regression/test_features.py prepares the same frames.
+# tests/results/test_features.py prepares the same frames.
 as_text <- function(data) {
   data[] <- lapply(data, function(column) if (is.factor(column)) as.character(column) else column)
   data

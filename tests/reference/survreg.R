@@ -1,4 +1,4 @@
-# Writes survreg.json, the values that tests/regression/test_survreg.py compares with.
+# Writes survreg.json, the values that tests/results/test_survreg.py compares with.
 # Run from the repository's root: Rscript tests/reference/survreg.R
 library(survival)
 invisible(Sys.setlocale("LC_COLLATE", "C"))
