@@ -29,6 +29,8 @@ from jaxaft.core.solver.sweep import sweep
 _STEP_ERROR = 0.05
 # Under sampling, σ may move by this share. That is a rule of thumb, and no proof.
 _SAMPLED_SCALE_MOVE = 0.02
+# Over a move below eps to this power, rounding hides the change in a row's slope.
+_TINY_MOVE_POWER = 0.4
 
 
 def can_certify(problem: Problem) -> bool:
@@ -49,13 +51,13 @@ def certify(
     z, beyond = problem.columns.combine(theta), problem.columns.combine(theta + 2 * newton.step)
     move = jnp.abs(beyond - z) / 2
     reached = jnp.abs(slope(beyond) - slope(z)) >= jnp.abs(derivative(slope)(z)) * move
-    # Rounding hides the change over a tiny move, and a long one comes from a floored pivot.
-    holds = ((reached | (move < eps**0.4)) & (move <= 1)) | (weights == 0)
+    # A long move comes from a floored pivot.
+    holds = ((reached | (move < eps**_TINY_MOVE_POWER)) & (move <= 1)) | (weights == 0)
     proven = total(jnp.where(holds, 0, 1).astype(z.dtype)) == 0
     proven &= (jnp.abs(newton.step[-1]) < theta[-1] / 2) & ~newton.skipped[-1]
     if problem.y.sampling is not None:
         proven &= jnp.abs(newton.step[-1]) < _SAMPLED_SCALE_MOVE * theta[-1]
-        # The sweep takes a pivot's size, so the last one's sign shows here.
+        # The sweep takes a pivot's size, so this is 1 if the last pivot is positive, and −1 if not.
         proven &= (information[-1] * newton.inverse[-1]).sum() > 0.5
 
     inflation = jnp.abs(jnp.diagonal(information) * jnp.diagonal(newton.inverse)).sum()

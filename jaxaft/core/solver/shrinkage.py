@@ -18,6 +18,9 @@ from jaxaft.core.solver.thresholds import MAX_ITERATIONS
 
 # Of coordinate descent, in one proximal step. The next step goes on from where they end.
 _SWEEPS = 30
+# Marquardt's damping, as a share of the diagonal: its first value, and its change after a step that
+# loses or gains. A damped step is short, so only one below the first value can show convergence.
+_FIRST_DAMPING, _AFTER_LOSS, _AFTER_GAIN = 0.01, 10, 0.25
 
 
 class Penalty(NamedTuple):
@@ -84,8 +87,9 @@ def lasso(
         gain = objective(there, point) - objective(here, theta)
         accept = gain >= -rounding(here.value, theta, weight)
         here = choose(accept, there, here)
-        settled = accept & (gain < tolerance) & (damping < 0.01)
-        damping = jnp.where(accept, damping / 4, jnp.maximum(10 * damping, 0.01))
+        settled = accept & (gain < tolerance) & (damping < _FIRST_DAMPING)
+        raised = jnp.maximum(_AFTER_LOSS * damping, _FIRST_DAMPING)
+        damping = jnp.where(accept, _AFTER_GAIN * damping, raised)
         return jnp.where(accept, point, theta), here, damping, settled, count + 1
 
     first = start, at(start), jnp.zeros((), start.dtype), jnp.asarray(False), jnp.int32(0)

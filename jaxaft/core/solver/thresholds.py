@@ -48,4 +48,4 @@ EXPLAINED_GAIN = 10
 # A climb that gains less than the second of these in so many steps is on a ridge to a boundary, and
 # its value is the supremum. Under delayed entry, σ can go to ∞ that way.
 RIDGE_STEPS = 100
-RIDGE_GAIN = 1e-4
+RIDGE_GAIN = 3e-4

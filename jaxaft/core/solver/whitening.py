@@ -27,14 +27,12 @@ _ROUNDING_EPS, _LEAST_ROUNDING, _MOST_ROUNDING = 32, 1e-12, 1e-8
 # The rounding of a sum of columns that was stored in single precision.
 _SINGLE_ROUNDING = 3e-7
 _BITS_BEYOND_SINGLE = 2**29 - 1
+# With less than eps to this power left of its sum of squares, a column loses half of its digits.
 _LEAST_SHARE_POWER = 0.45
 
 
 def is_ill_conditioned(gram: Array) -> Array:
-    """Whether the earlier columns leave so little of one that half of the digits would be lost.
-
-    That is 10⁻⁷ of its sum of squares, or 10⁻³ in single precision. The last column is the time.
-    """
+    """Whether the earlier columns leave too little of one. The last column is the time."""
     least = float(jnp.finfo(gram.dtype).eps) ** _LEAST_SHARE_POWER * jnp.diagonal(gram)
 
     def eliminate(index: Array, left: Array) -> Array:
