@@ -35,12 +35,15 @@ def block_at(rows: Any, start: int, block: int) -> Any:
     return jax.tree.map(lambda leaf: fill(leaf[span]) if np.ndim(leaf) else leaf, rows)
 
 
-def map_rows(function: Callable, rows: Any, work_per_row: int, *, one_shape: bool = False) -> Any:
-    """Apply a compiled function, which treats each row alone, to a pytree of one or more rows."""
+def map_rows(function: Callable, rows: Any, work_per_row: int, block_work: int = 0) -> Any:
+    """Apply a compiled function, which treats each row alone, to a pytree of one or more rows.
+
+    With `block_work`, one shape of block serves any number of rows.
+    """
     count = max(len(leaf) for leaf in jax.tree.leaves(rows) if np.ndim(leaf))
     least, usual, most = (power_of_two(work / work_per_row, 1, work // 16) for work in _BLOCK_WORK)
     block = least if count * work_per_row <= LITTLE_WORK else usual if count <= most else most
-    block = usual if one_shape else block
+    block = power_of_two(block_work / work_per_row, 1, 1024) if block_work else block
     with own_settings():
         first = jax.device_get(function(block_at(rows, 0, block)))
     results = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), first)

@@ -28,6 +28,8 @@ MANY_COLUMNS = 2**8
 CACHED_CELLS, MOST_CELLS = 2**19, 2**22
 # A group of replicates, or a round of a search, takes about this much memory.
 GROUP_BYTES = 2**24
+# Resamples are drawn, and envelopes are walked, in blocks of so many numbers.
+DRAWS_A_BLOCK, LOSSES_A_BLOCK = 2**16, 2**13
 # A killed job loses no more replicates than this.
 CHECKPOINTED_GROUP = 32
 # An iterative fit does as much work as so many passes over its rows.

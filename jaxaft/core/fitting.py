@@ -166,7 +166,7 @@ class Request(NamedTuple):
         status = jnp.where(self.is_valid, solution.status, jnp.int32(Status.INVALID_DATA))
         solution = solution._replace(climb=climb, status=status)
 
-        result, limits = solution.estimate(), solution.limits()
+        result, limits = solution.estimate()
         is_lost = jnp.pad(limits != 0, (0, len(result.vcov) - len(limits)))
         coef = jnp.where(limits != 0, limits, result.params.coef)
         vcov = jnp.where(is_lost | is_lost[:, None], jnp.nan, result.vcov)

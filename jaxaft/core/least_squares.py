@@ -17,7 +17,7 @@ from jaxaft.core.shapes import check_shape
 from jaxaft.core.solver import Problem, prepare, restrict
 from jaxaft.core.solver.coordinates import Scaling
 from jaxaft.core.solver.normal_equations import LeastSquares, regress, regress_problem
-from jaxaft.core.solver.whitening import is_ill_conditioned, whitening_if_needed
+from jaxaft.core.solver.whitening import is_inflated, whitening_if_needed
 from jaxaft.core.status import Status
 
 # Up to these sizes, one loop that keeps every sum beats a matrix product several times over.
@@ -95,7 +95,7 @@ def solve_least_squares(
 
     found, count = regress(gram, free, products), sums[-1, -1]
     result = found.in_units(scaling, None, count)
-    is_needed = is_ill_conditioned(gram * jnp.outer(free, free))
+    is_needed = is_inflated(jnp.diag(gram), jnp.diag(found.inverse_gram), found.aliased)
     if may_be_collinear:
         whitened = partial(_whitened_in_turn, *rows[:3], mask)
         result = cond(is_needed, whitened, lambda: result, rows, mask)

@@ -18,7 +18,7 @@ from jaxaft.estimators import collinearity, in_blocks
 class Solved(NamedTuple):
     estimate: core.Estimate
     limits: Any
-    """As in `Solution.limits`."""
+    """As in `Solution.estimate`, or None."""
     boundary: Any
     is_collinear: bool
 
@@ -46,7 +46,7 @@ def solve_rows(
     params = result.params._replace(coef=result.params.coef[:columns])
     vcov, aliased = result.vcov[np.ix_(real, real)], result.aliased[:columns]
     result = result._replace(params=params, vcov=vcov, aliased=aliased)
-    return Solved(result, limits[:columns], boundary.item(), is_collinear)
+    return Solved(result, limits, boundary.item(), is_collinear)
 
 
 def _solve(
@@ -55,7 +55,8 @@ def _solve(
     problem = prepare(data, dist, fixed, is_collinear=is_collinear, is_batched=False)
     start = start and problem.coordinates.starting_at(start).start
     solution = solve(problem, data.weights, start=start, effort=Effort.BOUNDARIES)
-    return solution.estimate(), solution.limits(), solution.boundary
+    # Where the likelihood is concave, the data alone show what runs off.
+    return *solution.estimate(has_limits=not problem.y.is_concave), solution.boundary
 
 
 def _pilot(is_collinear: bool, is_guide: bool, model: tuple) -> tuple[Stepper, Any, Any]:

@@ -91,7 +91,7 @@ class _Likelihood:
 def solve_in_blocks(
     whole: Data, sample: Data, stepper: Stepper, start: Any, start_status: Any
 ) -> tuple[core.Estimate, Floats]:
-    """The estimate and its `Solution.limits`. Call it with 64-bit types enabled."""
+    """The estimate and its limits. Call it with 64-bit types enabled."""
     likelihood = _Likelihood(whole, sample, stepper.coordinates)
     stepper = stepper.for_rows(whole.weights, np.any(whole.weights * whole.y.has_density))
     compiled = partial(batching.one_off, work=1)
@@ -119,5 +119,4 @@ def solve_in_blocks(
 
 
 def _conclude(stepper: Stepper, state: Any) -> Any:
-    solution = stepper.finish(state)
-    return solution.estimate(), solution.limits()
+    return stepper.finish(state).estimate()

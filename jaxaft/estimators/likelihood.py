@@ -102,8 +102,8 @@ class Likelihood(Estimator):
             supremum = loglik if np.isfinite(loglik) else None
             raise FitError(explanations.explain_failure(design, dist, estimate), supremum)
         # What is seen of a tail can stop changing as the location runs off, with no row separated.
-        if solved.limits.any() and (design.times.entry is not None or spec.sampling):
-            lost = np.array(spec.columns)[solved.limits != 0]
+        if (design.times.entry is not None or spec.sampling) and solved.limits.any():
+            lost = np.array(spec.columns)[solved.limits[:columns] != 0]
             raise FitError(explanations.explain_lost_columns(design, lost), loglik)
 
         values, covariance = np.hstack(jax.tree.leaves(estimate.params)), np.asarray(estimate.vcov)

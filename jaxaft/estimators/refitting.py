@@ -50,7 +50,7 @@ class Refits(NamedTuple):
     status: Any
     loss: Any
     limits: Any = None
-    """For a masked fit, as in `Solution.limits`."""
+    """For a masked fit, as in `Solution.estimate`."""
     held_out: Any = None
     """The log-likelihood under other weights, if any were given."""
 
@@ -59,9 +59,8 @@ def _by_likelihood(shared: tuple, lane: tuple) -> Refits:
     (problem, weights, held_out), (replicate, mask, is_wanted) = shared, lane
     own = restrict(problem, weights[replicate], mask)
     solution = solve(own, weights[replicate], max_iterations=MAX_ITERATIONS * is_wanted)
-    fit = solution.estimate()
-    variances, limits = jnp.diag(fit.vcov), None if mask is None else solution.limits()
-    score, values = None, ravel_pytree(fit.params)[0]
+    fit, limits = solution.estimate(has_limits=mask is not None)
+    values, variances, score = ravel_pytree(fit.params)[0], jnp.diag(fit.vcov), None
     if held_out is not None:
         score = expand(own, held_out[replicate], solution.climb.theta).value + 0 * fit.loglik
     return Refits(values, variances, variances == 0, fit.status, -2 * fit.loglik, limits, score)

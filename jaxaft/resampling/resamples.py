@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxaft import batching, core, messages
 from jaxaft.arrays import Flags, Floats, Integers
+from jaxaft.batching import sizes
 from jaxaft.design import Design
 from jaxaft.resampling.schemes import CASES, Scheme, unit_counts
 
@@ -88,7 +89,7 @@ class Resamples:
                 with jax.threefry_partitionable(self.is_partitionable):
                     return batching.one_off(_draw, 2)(self.seed, replicates, total)
 
-            drawn = batching.map_rows(draw, np.arange(start, stop), total, one_shape=True)
+            drawn = batching.map_rows(draw, np.arange(start, stop), total, sizes.DRAWS_A_BLOCK)
             if units.sum() > len(units):
                 # The very draws that the repeated rows would get.
                 drawn = np.add.reduceat(drawn, (np.cumsum(units) - units).astype(np.intp), axis=1)

@@ -60,7 +60,8 @@ class Fitting(_Analysis):
     level: float = 0.95
 
     def __call__(self, data: Sample) -> Results:
-        fit = solve(self.problem(data, is_batched=False), jnp.ones_like(data.time)).estimate()
+        solution = solve(self.problem(data, is_batched=False), jnp.ones_like(data.time))
+        fit, _ = solution.estimate(has_limits=False)
         coef, se = fit.params.coef, jnp.sqrt(jnp.diag(fit.vcov))[: data.x.shape[1]]
         error, margin = coef - data.truth.coef, probability.margin(self.level) * se
         results = {

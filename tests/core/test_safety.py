@@ -84,6 +84,13 @@ def test_the_gradient_is_finite_wherever_the_likelihood_is(x64):
     value, slope = jax.value_and_grad(core.loglik)(core.Params(np.zeros(1), -7.0), x, y)
     # The first row is at z = e⁷ and adds nothing. The second adds z − exp(z) − log σ, at z = 0.
     assert_allclose([value, *slope.coef, slope.log_scale], [6, 0, -1], atol=1e-9)
+    # The same in a fit, where one row's covariate puts it that far out.
+    x, time, _ = arrays()
+    x[0, 1], lower = -2000, time * (np.arange(60) > 0)
+    y = core.interval_censored(lower, time)
+    slopes = jax.grad(lambda x: core.fit(x, y).params.coef[1])(x)
+    assert_allclose(slopes[0], 0)
+    assert np.abs(slopes[1:]).sum() > 0
 
 
 def test_a_response_counts_and_takes_its_rows():

@@ -11,7 +11,7 @@ from jaxaft.core.likelihood import reference as two_samples
 from jaxaft.core.likelihood.data import Data, Params, Predictors
 from jaxaft.core.likelihood.response import Response
 from jaxaft.core.likelihood.sampling import Sampling
-from jaxaft.core.numerics import choose, log_complement
+from jaxaft.core.numerics import log_complement, safe_exponent
 from jaxaft.core.quadrature import gauss_legendre
 
 # Below this width in z, two nodes integrate the density to 10⁻¹³.
@@ -31,8 +31,6 @@ def row_loglik(
         censored = law.log_sf(own)
     else:
         censored = _log_probability(law, own, y.width, inverse_scale)
-        # Far above a left-censored row's time, its probability is 1 but its density overflows.
-        own = jnp.where(y.event, own, 0)
     term = jnp.where(y.event, law.log_pdf(own), censored)
     if y.delay is not None:
         delayed = y.delay != jnp.inf
@@ -62,8 +60,8 @@ def _log_probability(law: Law, z: Array, width: Array, inverse_scale: Array) -> 
     subtracts = is_interval & ~narrow & (fall > -50)
     wide = outer + jnp.where(subtracts, log_complement(jnp.where(subtracts, fall, -1)), 0)
 
-    start, gap = choose(is_interval & narrow, (z, gap), (0, _NARROW))
-    first, second = (law.log_pdf(start + gap * node) for node in gauss_legendre(2)[0])
+    gap = jnp.where(is_interval & narrow, gap, _NARROW)
+    first, second = (law.log_pdf(z + gap * node) for node in gauss_legendre(2)[0])
     half = jnp.where(is_interval & narrow, (second - first) / 2, 0)
     integrated = jnp.log(gap) + (first + second) / 2 + half**2 / 2
     one_sided = jnp.where(width < 0, log_cdf[0], log_sf[0])
@@ -80,9 +78,19 @@ def find_reference_intercept(
     return two_samples.reference_intercept(log_chance, y.reference, weights)
 
 
+def reversible_z(law: Law, y: Response, weight: Array, z: Array) -> Array:
+    """z, held back where a density that is not used would send 0 * inf through the gradient."""
+    if y.width is not None:
+        # So far above a left-censored time, its probability is 1 either way.
+        is_certain = (y.width < 0) & jnp.isneginf(law.log_pdf(z + _NARROW))
+        z = jnp.where(is_certain, jnp.minimum(z, safe_exponent(z)), z)
+    return jnp.where(weight != 0, z, 0)
+
+
 def row_terms(dist: Distribution, y: Response, weight: Array, at: Predictors) -> Array:
     """Each row's weighted term on the time scale."""
     law, z, inverse_scale = at.law(dist), at.standardise(y.log_time), jnp.exp(-at.log_scale)
+    z = reversible_z(law, y, weight, z)
     log_jacobian = jnp.where(y.event, weight * -(at.log_scale + y.log_time), 0)
     intercept = find_reference_intercept(law, y, weight, z, inverse_scale)
     return row_loglik(law, y, weight, z, inverse_scale, intercept) + log_jacobian

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 
 from jaxaft.core.distributions import Law
 from jaxaft.core.likelihood.reference import membership_by_chance
-from jaxaft.core.likelihood.rows import find_reference_intercept, row_loglik
+from jaxaft.core.likelihood.rows import find_reference_intercept, reversible_z, row_loglik
 from jaxaft.core.numerics import derivative, dot
 from jaxaft.core.solver.columns import Columns, total
 from jaxaft.core.solver.problem import Problem
@@ -58,9 +58,7 @@ def expand(
     uses_mean_row &= y.reference is None and problem.scale_columns is None
     y = replace(y, sampling=None) if uses_mean_row else y
 
-    z = problem.columns.combine(theta[at.linear])
-    z = jnp.where(weights != 0, z, 0) if reversible else z
-    predictors = {"z": _Predictor(z, problem.columns, 0)}
+    predictors = {"z": _Predictor(problem.columns.combine(theta[at.linear]), problem.columns, 0)}
     if problem.dist.uses_scale or not y.parts <= {"log_time", "event"}:
         predictors["inverse_scale"] = _Predictor(theta[index], ones, index)
     if problem.scale_columns is not None:
@@ -79,6 +77,7 @@ def expand(
 
     def row(point: _Point) -> Array:
         law, z, inverse_scale = model(point)
+        z = reversible_z(law, y, weights, z) if reversible else z
         term = row_loglik(law, y, weights, z, inverse_scale, point.get("reference_intercept"))
         shift = point.get("log_scale_shift")
         return term if shift is None else term - y.event * weights * shift

@@ -1,6 +1,6 @@
 """Names how a climb ended, and gives its result in the caller's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,31 +48,30 @@ class Solution(NamedTuple):
     def loglik(self) -> Array:
         return jnp.where(has_loglik(self.status), self.climb.loglik, jnp.nan)
 
-    def estimate(self) -> Estimate:
-        """A coefficient that runs off stays where the climb left it. See `limits`."""
-        climb, jacobian = self.climb, self._jacobian()
-        values, unflatten = ravel_pytree(self.coordinates.to_params(climb.theta))
+    def estimate(self, *, has_limits: bool = True) -> tuple[Estimate, Any]:
+        """A coefficient that runs off stays where the climb left it, and its limit is ±inf.
+
+        The limit is NaN if it is free to go either way, and 0 if it is finite.
+        """
+        climb, at = self.climb, self.coordinates
+        values, unflatten = ravel_pytree(at.to_params(climb.theta))
+        jacobian = jax.jacfwd(lambda theta: ravel_pytree(at.to_params(theta))[0])(climb.theta)
         vcov = dot(dot(jacobian, climb.last.inverse), jacobian.T)
+        limits = self._limits(jacobian[at.coef], jnp.diag(vcov)[at.coef]) if has_limits else None
         values, vcov = (jnp.where(has_estimate(self.status), a, jnp.nan) for a in (values, vcov))
         drift = unflatten(lax.stop_gradient(apply(jacobian, climb.last.step)))
-        params, aliased = unflatten(values), climb.aliased[self.coordinates.coef]
-        return Estimate(params, self.loglik, self.status, vcov, aliased, climb.iterations, drift)
+        rest = self.loglik, self.status, vcov, climb.aliased[at.coef], climb.iterations, drift
+        return Estimate(unflatten(values), *rest), limits
 
-    def limits(self) -> Float[Array, " p"]:
-        """0 for a finite coefficient; ±inf if it runs off; NaN if it is free to go either way."""
-        climb, jacobian = lax.stop_gradient((self.climb, self._jacobian()[self.coordinates.coef]))
+    def _limits(self, jacobian: Array, variances: Array) -> Float[Array, " p"]:
+        climb, jacobian, variances = lax.stop_gradient((self.climb, jacobian, variances))
         earlier = (dot(jacobian, climb.earlier_inverse) * jacobian).sum(axis=1)
-        last = (dot(jacobian, climb.last.inverse) * jacobian).sum(axis=1)
         heading = apply(jacobian, climb.heading)
         moves = jnp.abs(heading) > _still(heading) * jnp.abs(jacobian).sum(axis=1)
         is_flat = (climb.last.skipped & ~climb.aliased)[self.coordinates.coef]
-        is_lost = (last > _VARIANCE_GROWTH * earlier) | is_flat | (moves & is_flat.any())
+        is_lost = (variances > _VARIANCE_GROWTH * earlier) | is_flat | (moves & is_flat.any())
         limits = jnp.where(moves, jnp.sign(heading) * jnp.inf, jnp.nan)
         return jnp.where(is_lost & (self.status == Status.DIVERGING), limits, 0)
-
-    def _jacobian(self) -> Array:
-        to_params = self.coordinates.to_params
-        return jax.jacfwd(lambda theta: ravel_pytree(to_params(theta))[0])(self.climb.theta)
 
 
 def _still(like: Array) -> float:

@@ -43,6 +43,12 @@ def is_ill_conditioned(gram: Array) -> Array:
     return in_any_lane((left < least)[:-1].any())
 
 
+def is_inflated(squares: Array, variances: Array, aliased: Array) -> Array:
+    """The same question, from the diagonals of a Gram matrix and of its inverse."""
+    is_large = squares * variances > float(jnp.finfo(squares.dtype).eps) ** -_LEAST_SHARE_POWER
+    return in_any_lane((is_large | (aliased & (squares > 0))).any())
+
+
 def whitening_if_needed(compute: Callable[[bool], tuple[Any, Array]], *inputs: Any) -> Any:
     """`compute(may_be_collinear)` gives a result, and whether it needed whitening.
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxaft import batching, core
 from jaxaft.arrays import Flags, Floats, Integers
+from jaxaft.batching.sizes import LOSSES_A_BLOCK
 from jaxaft.selection.models import PRUNING_MARGIN, Models, join
 from jaxaft.selection.planning import Highest, SizePenalties
 from jaxaft.selection.search.top_k import TopK
@@ -136,7 +137,7 @@ class EnvelopeFrontier(Frontier):
         penalties = batching.pad(self.space.finite_penalties, width)
         best = np.pad(self._best, [(0, 0), (0, width - sizes)], constant_values=np.inf)
         start, stop, _ = batching.map_rows(
-            lambda rows: compiled(rows, penalties, self._lambda_limit), best, width, one_shape=True
+            lambda rows: compiled(rows, penalties, self._lambda_limit), best, width, LOSSES_A_BLOCK
         )
         models = self.best_of_each_size()
         cells = models.replicate, models.size
