@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +12,10 @@ from jaxaft import batching, core, messages
 from jaxaft.core.distributions import BY_NAME
 from jaxaft.design import Design, Options, Surv, Tabular, build_design, find_distribution
 from jaxaft.errors import FitError, FitWarning
-from jaxaft.estimators import SCALE_NAME, Fitted, Likelihood, by_position, parameter_names
+from jaxaft.estimators import Fitted, Likelihood
 from jaxaft.estimators.design_effects import Effects
 from jaxaft.results import Fit, fit_design
-from jaxaft.results.given_values import check_values
+from jaxaft.results.given_values import with_start_and_fixed
 
 _COMPARED = "weibull", "lognormal", "loglogistic", "exponential", "gamma", "gengamma"
 
@@ -100,21 +99,9 @@ def fit(
         weights, weight_kind, cluster, robust, scale, sampling, population, population_counts
     )
     design = build_design(formula, data, options)
-    names = parameter_names(design.spec, distribution)
-    held = by_position({} if fixed is None else fixed, names, "fixed=")
-    # `params` reports NaN or infinity for what has no estimate, and that is no start.
-    starts = by_position({} if start is None else start, names, "start=")
-    starts = {position: value for position, value in starts.items() if np.isfinite(value)}
-    check_values(held, names, distribution, "fixed=")
-    check_values(starts, names, distribution, "start=")
-    if fixed is not None and SCALE_NAME in fixed:
-        if scale is not None:
-            raise ValueError(
-                f"scale= and fixed={{{SCALE_NAME!r}: ...}} both set the scale. Use one of them."
-            )
-        sigma = math.exp(held.pop(len(design.spec.columns)))
-        design = replace(design, spec=replace(design.spec, fixed_scale=sigma))
-    return fit_design(Fit, Likelihood(distribution, held, starts), design)
+    if start is None and fixed is None:
+        return fit_design(Fit, Likelihood(distribution), design)
+    return fit_design(Fit, *with_start_and_fixed(distribution, design, start, fixed))
 
 
 def compare_distributions(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxaft.batching.blocks import block_at
+from jaxaft.batching.compiling import LITTLE_WORK
 from jaxaft.batching.layout import (
     Layout,
     choose_layout,
@@ -47,6 +48,12 @@ def shape_of_one_fit(rows: int, columns: int) -> tuple[int, int]:
     """A few shapes serve all small data sets, since compiling takes longer than fitting."""
     length = padded_rows(rows, sizes_per_doubling=1 if rows <= AT_ONCE_ROWS else 8)
     return next((size for size in (512, 1024, 4096) if size >= length), length), columns | 7
+
+
+def pairs_pay(data: Data) -> bool:
+    """In one small fit. Without pair products, a row's curvature is computed for every column."""
+    is_costly = any(part is not None for part in (data.y.upper, data.y.entry, data.x_scale))
+    return is_costly and data.x.size <= LITTLE_WORK
 
 
 def rows_of_a_tile(rows: int) -> int:

@@ -108,7 +108,7 @@ def solve_least_squares(
 def _whitened(x: Array, y: Array, weights: Array, mask: Array) -> LeastSquares:
     data, _ = finite_data(Data.of(x, Response(y, jnp.ones_like(y, bool)), weights=weights), y.dtype)
     steady = lax.stop_gradient(data)
-    problem = prepare(steady, WEIBULL, is_collinear=True, is_batched=False)
+    problem = prepare(steady, WEIBULL, is_collinear=True, has_pairs=False)
     at = restrict(problem, steady.weights, mask).coordinates
     found = regress_problem(Problem.moving_with(data, at), weights)
     return found.in_units(at.location, at.basis, weights.sum())

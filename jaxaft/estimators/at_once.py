@@ -52,7 +52,7 @@ def solve_rows(
 def _solve(
     is_collinear: bool, data: Data, dist: core.Distribution, fixed: Array, start: Any
 ) -> Any:
-    problem = prepare(data, dist, fixed, is_collinear=is_collinear, is_batched=False)
+    problem = prepare(data, dist, fixed, is_collinear=is_collinear, has_pairs=sizes.pairs_pay(data))
     start = start and problem.coordinates.starting_at(start).start
     solution = solve(problem, data.weights, start=start, effort=Effort.BOUNDARIES)
     # Where the likelihood is concave, the data alone show what runs off.
@@ -62,7 +62,7 @@ def _solve(
 def _pilot(is_collinear: bool, is_guide: bool, model: tuple) -> tuple[Stepper, Any, Any]:
     """What it takes to fit more rows; and the sample's own θ and status, if it is to guide them."""
     sample, dist, fixed, start = model
-    problem = prepare(sample, dist, fixed, is_collinear=is_collinear, is_batched=False)
+    problem = prepare(sample, dist, fixed, is_collinear=is_collinear, has_pairs=False)
     stepper = Stepper.of(problem, sample.weights)
     if not is_guide:
         return stepper, None, core.Status.NOT_CONVERGED

@@ -1,7 +1,6 @@
 """A fitted model's numbers, and what they give for any rows."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxaft import messages
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.core.likelihood import LOCATION, LOG_SCALE, Data, Predictors
 from jaxaft.design import Specification
@@ -41,23 +39,6 @@ def parameter_names(spec: Specification, dist: Any) -> pd.Index:
         scales = [f"{SCALE_NAME}:{column}" for column in spec.scale.columns]
     shapes = (f"({own.name})" if own.name in spec.columns else own.name for own in dist.parameters)
     return pd.Index([*spec.columns, *scales, *shapes])
-
-
-def by_position(given: Any, names: pd.Index, option: str) -> dict[int, float]:
-    """Values that a caller gave by name."""
-    if not isinstance(given, Mapping | pd.Series):
-        raise TypeError(
-            f"{option} takes values by name, such as {{{names[-1]!r}: 0.0}}, not {given!r}."
-        )
-    for name, value in given.items():
-        if name not in names:
-            raise ValueError(
-                f"In {option}, there is no parameter {name!r}. "
-                f"{messages.suggestion(str(name), names)}"
-            )
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-            raise ValueError(f"In {option}, {name!r} takes one number, not {value!r}.")
-    return {names.tolist().index(name): float(value) for name, value in given.items()}
 
 
 class NoEstimate(NamedTuple):

@@ -36,9 +36,9 @@ class _Analysis:
         sampling = source.sampling if self.sampling == _TRUE else self.sampling
         return replace(self, dist=dist, sampling=sampling, _is_collinear=is_collinear)
 
-    def problem(self, data: Sample, *, is_batched: bool) -> Problem:
+    def problem(self, data: Sample, *, has_pairs: bool) -> Problem:
         rows = Data.of(data.x, data.y.sampled(self.sampling))
-        return prepare(rows, self.dist, is_collinear=self._is_collinear, is_batched=is_batched)
+        return prepare(rows, self.dist, is_collinear=self._is_collinear, has_pairs=has_pairs)
 
     def lanes(self, columns: int) -> int:
         """How many fits run side by side."""
@@ -60,7 +60,7 @@ class Fitting(_Analysis):
     level: float = 0.95
 
     def __call__(self, data: Sample) -> Results:
-        solution = solve(self.problem(data, is_batched=False), jnp.ones_like(data.time))
+        solution = solve(self.problem(data, has_pairs=False), jnp.ones_like(data.time))
         fit, _ = solution.estimate(has_limits=False)
         coef, se = fit.params.coef, jnp.sqrt(jnp.diag(fit.vcov))[: data.x.shape[1]]
         error, margin = coef - data.truth.coef, probability.margin(self.level) * se
@@ -108,7 +108,7 @@ class Selecting(_Analysis):
 
     def __call__(self, data: Sample) -> Results:
         rows, terms = data.x.shape[0], data.x.shape[1] - 1
-        problem = self.problem(data, is_batched=True)
+        problem = self.problem(data, has_pairs=True)
         # In this order, ties go to the earlier terms.
         codes = 2**terms + jnp.arange(2**terms)[::-1, None]
         masks = (codes >> jnp.arange(terms, -1, -1)) & 1 == 1

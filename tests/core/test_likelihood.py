@@ -69,7 +69,7 @@ def test_logistic_derivatives_at_zero_and_in_the_tails():
 def test_the_kernel_equals_autodiff_of_the_whole_loglik(dist, pairs):
     x, time, event = arrays()
     y, weights = core.right_censored(time, event), jnp.asarray(resamples(1, 60)[0], float)
-    problem = prepare(Data.of(x, y), dist, is_batched=pairs)
+    problem = prepare(Data.of(x, y), dist, has_pairs=pairs)
     theta = jnp.array([0.3, 1.0, -0.5, 0.2, 2.0])
 
     def whole(theta):

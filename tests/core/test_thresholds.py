@@ -66,7 +66,7 @@ def with_and_without(case, module, name):
     def climb(data, value):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(module, name, value)
-            problem, start = prepare(data, dist, fixed, is_batched=False), case.get("start")
+            problem, start = prepare(data, dist, fixed, has_pairs=False), case.get("start")
             start = start and problem.coordinates.starting_at(core.Params(*start)).start
             steps = case.get("steps", thresholds.MAX_ITERATIONS)
             solution = solve(problem, data.weights, start=start, max_iterations=steps)

@@ -93,7 +93,7 @@ def prepare(
     fixed: Array | None = None,
     *,
     is_collinear: bool | None = None,
-    is_batched: bool = True,
+    has_pairs: bool = True,
 ) -> Problem:
     """Standardise finite data. `fixed` is as in `Coordinates.of`.
 
@@ -105,7 +105,7 @@ def prepare(
         raw = linear_columns(data)
         whitening = Whitening.of(raw, problem.columns, problem.coordinates, is_collinear)
         problem = problem._replace(whitening=whitening)
-    return problem._replace(columns=problem.columns.with_pairs()) if is_batched else problem
+    return problem._replace(columns=problem.columns.with_pairs()) if has_pairs else problem
 
 
 def with_dtype(tree: Any, dtype: Any) -> Any:
