@@ -23,7 +23,7 @@ from jaxaft.core import (
     Weibull,
 )
 from jaxaft.design import Surv
-from jaxaft.errors import DataWarning, FitError, FitWarning
+from jaxaft.errors import BudgetError, DataWarning, FitError, FitWarning
 from jaxaft.resampling import Bootstrap
 from jaxaft.results import (
     Fit,
@@ -34,7 +34,7 @@ from jaxaft.results import (
     Summary,
     lr_test,
 )
-from jaxaft.selection import Average, BudgetError, Curves, Selection, Shares
+from jaxaft.selection import Average, Curves, Selection, Shares
 from jaxaft.simulation import Fitting, Sample, Scenario, Selecting, simulate
 from jaxaft.storage import FileError
 from jaxaft.version import VERSION as __version__

@@ -25,6 +25,10 @@ class FitError(ValueError):
         self.supremum = supremum
 
 
+class BudgetError(ValueError):
+    """A search was stopped, since it needed more fits than its budget. It has no result."""
+
+
 class FitWarning(UserWarning):
     """Part of a result could not be estimated. The rest stands."""
 

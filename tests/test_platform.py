@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxaft
 from jaxaft import core
-from jaxaft.batching.layout import workers
+from jaxaft.batching.devices import workers
 from jaxaft.core.programs import Programs
 from tests.samples import cohort, frame
 

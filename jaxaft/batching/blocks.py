@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from jaxaft.batching import devices
 from jaxaft.batching.compiling import LITTLE_WORK
-from jaxaft.batching.layout import pad, power_of_two, workers
+from jaxaft.batching.layout import pad, power_of_two
 from jaxaft.batching.settings import own_settings
 
 Result = TypeVar("Result")
@@ -18,14 +19,15 @@ _BLOCK_WORK = LITTLE_WORK, 2**15, 2**19
 
 
 def in_parallel(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-    """`work(item)` for each item, in order and in float64."""
+    """`work(item)` for each item, in order, in float64 and on the caller's default device."""
+    default = jax.default_device.value
 
     def run(item: Any) -> Result:
-        # The setting is per thread.
-        with own_settings():
+        # These settings are per thread.
+        with own_settings(), jax.default_device(default):
             return work(item)
 
-    with ThreadPoolExecutor(workers(), thread_name_prefix="jaxaft") as pool:
+    with ThreadPoolExecutor(devices.workers(), thread_name_prefix="jaxaft") as pool:
         return list(pool.map(run, items))
 
 

@@ -1,6 +1,6 @@
 """How hard the compiler works. Most jobs take less time to run than to compile.
 
-The effort depends on the job alone, never on earlier calls, so a call repeats to the last bit.
+The effort depends on the job alone, never on earlier calls, so on CPU a call repeats exactly.
 """
 
 import inspect
@@ -11,8 +11,8 @@ from typing import Any
 
 import jax
 
+from jaxaft.batching import devices
 from jaxaft.batching.digests import digest
-from jaxaft.batching.layout import is_accelerated
 from jaxaft.batching.settings import own_settings
 from jaxaft.core.programs import Programs
 
@@ -21,29 +21,28 @@ QUICK_COMPILE: dict[str, Any] = {_LEVEL: 1, "xla_cpu_parallel_codegen_split_coun
 if jax.__version_info__ < (0, 11):
     # This halves the wait, but would slow a tile down.
     QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False
+# XLA drops options without notice, and refuses one that it does not know. Later releases are asked.
+_NEWEST_TRIED = 0, 12, 2
 # Up to this, a job is not optimised. It then compiles 3 times as fast, and runs a third as fast.
 LITTLE_WORK = 2**13
 # A whole study's fits and predictions need a few dozen programs, of 30 to 350 memory maps each.
 _ONE_OFF = Programs(most=48)
 # A selection needs up to three kernels for each distribution, each of hundreds of maps.
 _KERNELS = Programs(most=24)
+# An accelerator has each in three sizes of tile, and its code is not in the process's maps.
+_ACCELERATOR_KERNELS = Programs(most=72)
 
 
 def one_off(function: Callable, *static: int, work: float = math.inf) -> Callable:
     """`jit`, for a job that computes about `work` values."""
-    return _one_off(function, static, work <= LITTLE_WORK)
+    options = QUICK_COMPILE | {_LEVEL: 0} if work <= LITTLE_WORK else QUICK_COMPILE
+    return _jit(_ONE_OFF, function, static, _on_cpu(options))
 
 
-@cache
-def _one_off(function: Callable, static: tuple[int, ...], is_little: bool) -> Callable:
-    options = QUICK_COMPILE | {_LEVEL: 0} if is_little else QUICK_COMPILE
-    return _jit(_ONE_OFF, function, static, options)
-
-
-@cache
-def repeated(function: Callable, *static: int) -> Callable:
+def repeated(function: Callable, *static: int) -> Any:
     """`jit`, for a kernel. The higher levels add a fifth to the wait, and nothing to its speed."""
-    return _jit(_KERNELS, function, static, {_LEVEL: 1})
+    programs = _ACCELERATOR_KERNELS if devices.is_accelerated() else _KERNELS
+    return _jit(programs, function, static, _on_cpu({_LEVEL: 1}))
 
 
 def fingerprint(function: Callable, *arguments: Any) -> str:
@@ -57,9 +56,21 @@ def fingerprint(function: Callable, *arguments: Any) -> str:
         return digest((traced.lower().as_text(), traced.jaxpr.consts))
 
 
-def _jit(
-    programs: Programs, function: Callable, static: tuple[int, ...], on_cpu: dict[str, Any]
-) -> Callable:
+def _on_cpu(options: dict[str, Any]) -> tuple:
+    return () if devices.is_accelerated() else tuple(filter(_is_known, options.items()))
+
+
+@cache
+def _is_known(option: tuple[str, Any]) -> bool:
+    if jax.__version_info__ > _NEWEST_TRIED:
+        try:
+            jax.jit(lambda: 0).lower().compile(dict([option]))
+        except jax.errors.JaxRuntimeError:
+            return False
+    return True
+
+
+@cache
+def _jit(programs: Programs, function: Callable, static: tuple[int, ...], options: tuple) -> Any:
     names = list(inspect.signature(function).parameters)
-    options = {} if is_accelerated() else on_cpu
-    return programs.jit(function, [names[place] for place in static], compiler_options=options)
+    return programs.jit(function, [names[i] for i in static], compiler_options=dict(options))

@@ -17,8 +17,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxaft.batching import devices
 from jaxaft.batching.compiling import repeated
-from jaxaft.batching.layout import Layout, pad, workers
+from jaxaft.batching.layout import Layout, fit_to_accelerators, pad
 from jaxaft.batching.settings import own_settings
 
 Result = TypeVar("Result")
@@ -59,6 +60,17 @@ def _map_tiles(
     return lax.fori_loop(0, tiles, store, empty)
 
 
+def _tile_bytes(batch: Batch, tile: int) -> int:
+    """By the compiler's own count. The first call for these shapes compiles the tile."""
+    problems = jax.tree.map(lambda leaf: pad(leaf[:1], tile), batch.problems)
+    # The default device is part of what JAX knows a program by.
+    with own_settings(), jax.default_device(devices.chosen()[0]):
+        lowered = repeated(_map_tiles, 0, 1).lower(batch.function, tile, batch.shared, problems, 1)
+        use = lowered.compile().memory_analysis()
+    # A backend that gives no count leaves the planned tile as it is.
+    return use.temp_size_in_bytes + use.output_size_in_bytes if use else 0
+
+
 def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
     problems = jax.tree.map(lambda leaf: pad(leaf[start:stop], batch.layout.call), batch.problems)
     # These settings are per thread.
@@ -71,7 +83,7 @@ def _call(batch: Batch, device: Any, start: int, stop: int) -> Any:
 
 def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
     """Each job's result, in order. Only a few jobs are alive at once, which bounds memory."""
-    threads, devices = workers(), cycle(jax.local_devices())
+    threads, turns = devices.workers(), cycle(devices.chosen())
     waiting = enumerate(jobs)
     alive: dict[int, tuple[Job[Result], list[Future[Any]]]] = {}
     finished: dict[int, Result] = {}
@@ -86,9 +98,12 @@ def run_jobs(jobs: Iterable[Job[Result]]) -> list[Result]:
                 ready.append((*successor, None))
             return
         count = len(jax.tree.leaves(batch.problems)[0])
+        if devices.is_accelerated():
+            layout = fit_to_accelerators(batch.layout, count, partial(_tile_bytes, batch))
+            batch = batch._replace(layout=layout)
         spans = batch.layout.spans(count, ways=max(threads - len(alive), 1))
         # Jobs put their hardest problems last, and starting on those evens out the cores.
-        calls = [pool.submit(_call, batch, next(devices), *span) for span in reversed(spans)]
+        calls = [pool.submit(_call, batch, next(turns), *span) for span in reversed(spans)]
         alive[index] = job, calls
 
     ready: list[Any] = [(index, job, None) for index, job in islice(waiting, min(threads, 8) + 2)]

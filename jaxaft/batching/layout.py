@@ -1,18 +1,23 @@
 """The fixed shapes that problems are padded to, so that one compilation serves many."""
 
-import os
-import sys
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
+
+from jaxaft.batching import devices
 
 _CPU_TILE_BYTES = 2**19
 _CPU_CALL_PROBLEMS = 2**11
 _CPU_CALL_BYTES = 2**24
 # A lane's temporaries take about ten times its own bytes, and two tiles run at once.
 _ACCELERATOR_TILE_SHARE = 1 / 128
+_ACCELERATOR_LANES = 2**14
+# What a tile may take of an accelerator's memory, by the compiler's own count.
+_MEASURED_TILE_SHARE = 1 / 8
+# A small batch gets a tile that is smaller by one of these factors. Each size must be compiled.
+_TILE_DIVISORS = 1, 8, 64
 
 
 class Layout(NamedTuple):
@@ -28,21 +33,6 @@ class Layout(NamedTuple):
         return [(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def is_accelerated() -> bool:
-    return jax.default_backend() != "cpu"
-
-
-def workers() -> int:
-    """A thread per core; or two for each accelerator, which keep it fed."""
-    devices = jax.local_device_count()
-    return 2 * devices if is_accelerated() else max(_usable_cores(), devices)
-
-
-def _usable_cores() -> int:
-    """Under taskset or Slurm, fewer than the machine has. Only Linux can say."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def power_of_two(target: float, low: int, high: int) -> int:
     """The largest power of two up to `target`, held between `low` and `high`."""
     return min(max(2 ** (max(int(target), 1).bit_length() - 1), low), high)
@@ -50,15 +40,28 @@ def power_of_two(target: float, low: int, high: int) -> int:
 
 def choose_layout(bytes_per_problem: int, *, shares_data: bool = True) -> Layout:
     """On CPU a tile must stay in cache. An accelerator wants as many lanes as memory allows."""
-    if is_accelerated():
-        memory = min(device.memory_stats()["bytes_limit"] for device in jax.local_devices())
-        tile = power_of_two(_ACCELERATOR_TILE_SHARE * memory / bytes_per_problem, 1, 2**14)
+    if devices.is_accelerated():
+        lanes = _ACCELERATOR_TILE_SHARE * devices.memory() / bytes_per_problem
+        tile = power_of_two(lanes, 1, _ACCELERATOR_LANES)
         return Layout(tile, tile)
     # Larger problems miss the cache anyway, and a few lanes then share each read of the data.
     least = power_of_two(64 * _CPU_TILE_BYTES / bytes_per_problem, 1, 32 if shares_data else 1)
     tile = power_of_two(_CPU_TILE_BYTES / bytes_per_problem, least, 128)
     # Several tiles a call hide the dispatch; few enough of them keep Ctrl-C prompt.
     return Layout(tile, power_of_two(_CPU_CALL_BYTES / bytes_per_problem, tile, _CPU_CALL_PROBLEMS))
+
+
+def fit_to_accelerators(planned: Layout, count: int, measure: Callable[[int], float]) -> Layout:
+    """One tile a call: the largest that memory holds, and that each device's share half fills.
+
+    `measure` gives the bytes that a tile of so many lanes takes.
+    """
+    *larger, smallest = (max(planned.tile // divisor, 1) for divisor in _TILE_DIVISORS)
+    share = count / len(devices.chosen())
+    wanted = next((tile for tile in larger if tile <= 2 * share), smallest)
+    room = _MEASURED_TILE_SHARE * devices.memory() / max(measure(smallest), 1)
+    tile = power_of_two(room * smallest, 1, wanted)
+    return Layout(tile, tile)
 
 
 def padded_rows(rows: int, sizes_per_doubling: int) -> int:

@@ -2,18 +2,13 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxaft.batching import devices
 from jaxaft.batching.blocks import block_at
 from jaxaft.batching.compiling import LITTLE_WORK
-from jaxaft.batching.layout import (
-    Layout,
-    choose_layout,
-    is_accelerated,
-    pad,
-    padded_rows,
-    power_of_two,
-)
+from jaxaft.batching.layout import Layout, choose_layout, pad, padded_rows, power_of_two
 from jaxaft.core.likelihood import Data
 
 # One fit runs in one compiled call up to these sizes. That call holds ten copies of its design.
@@ -22,6 +17,10 @@ AT_ONCE_ROWS, AT_ONCE_CELLS = 2**16, 2**22
 PILOT_ROWS = 2**15
 # It then goes in blocks that hide the dispatch, and within those in slices that stay in cache.
 BLOCK_BYTES, SLICE_ROWS = 2**23, 2**8
+# An accelerator takes a whole block in one step. It keeps the rows if they take under this share.
+ACCELERATOR_BLOCK_ROWS, KEPT_SHARE = 2**17, 1 / 2
+# A block's values take this share of its memory, and their derivatives many times more.
+ACCELERATOR_BLOCK_SHARE = 1 / 512
 # Past this, XLA spreads a block's products over the cores itself, and more threads would each hold
 # on to the memory of several Hessians.
 MANY_COLUMNS = 2**8
@@ -48,6 +47,20 @@ def shape_of_one_fit(rows: int, columns: int) -> tuple[int, int]:
     """A few shapes serve all small data sets, since compiling takes longer than fitting."""
     length = padded_rows(rows, sizes_per_doubling=1 if rows <= AT_ONCE_ROWS else 8)
     return next((size for size in (512, 1024, 4096) if size >= length), length), columns | 7
+
+
+def block_and_slice(parameters: int, nodes: int) -> tuple[int, int]:
+    """For one large fit: the rows in a compiled call, and in each of its steps."""
+    if not devices.is_accelerated():
+        return power_of_two(BLOCK_BYTES / (8 * parameters), SLICE_ROWS, PILOT_ROWS), SLICE_ROWS
+    rows = ACCELERATOR_BLOCK_SHARE * devices.memory() / (8 * (parameters + 8 * nodes))
+    return (block := power_of_two(rows, SLICE_ROWS, ACCELERATOR_BLOCK_ROWS)), block
+
+
+def stays_on_device(data: Data) -> bool:
+    """Between the passes of a large fit. On CPU that would only be a second copy."""
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves(data))
+    return devices.is_accelerated() and size <= KEPT_SHARE * devices.memory()
 
 
 def pairs_pay(data: Data) -> bool:
@@ -81,12 +94,12 @@ def in_every_replicate(layout: Layout, replicates: int) -> Layout:
 
 def round_size(layout: Layout, bytes_per_lane: int = 1) -> int:
     """The problems that a job yields at once. An accelerator takes as long over a few as a call."""
-    least = layout.call if is_accelerated() else 1
+    least = layout.call if devices.is_accelerated() else 1
     return power_of_two(GROUP_BYTES / bytes_per_lane, least, 8 * layout.call)
 
 
 def search_group(strategy: str, candidates: int, bytes_per_replicate: int) -> int:
     """Enough replicates to fill the tiles. It does not depend on B, so neither does any shape."""
-    least = 256 if is_accelerated() else 128 if strategy == "pruned" else 64
+    least = 256 if devices.is_accelerated() else 128 if strategy == "pruned" else 64
     to_fill = 32 if strategy == "own_columns" else power_of_two(2**14 / candidates, least, 1024)
     return power_of_two(GROUP_BYTES / bytes_per_replicate, 1, to_fill)

@@ -29,17 +29,23 @@ class Programs:
         def new_jit() -> Any:
             return jax.jit(partial(function), static_argnames=static, **options)
 
-        @wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def find(*args: Any, **kwargs: Any) -> Any:
             given = dict(zip(names, args, strict=False)) | kwargs
             fixed = tuple(given.pop(name, None) for name in static)
             leaves, structure = jax.tree.flatten(given)
             types = ((getattr(a, "shape", None), getattr(a, "dtype", type(a))) for a in leaves)
-            key: Any = call, fixed, structure, *types
+            key: Any = find, fixed, structure, *types
             with self._lock:
                 if not (slot := self._slot(key)):
                     slot.append(new_jit())
-            return slot[0](*args, **kwargs)
+            return slot[0]
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return find(*args, **kwargs)(*args, **kwargs)
+
+        # As with `jax.jit`, a later call shares what is compiled from this.
+        cast(Any, call).lower = lambda *args: find(*args).lower(*args)
 
         return cast(Function, call)
 

@@ -4,7 +4,8 @@ A sample gives the start. After a pass over all the rows it also supplies the te
 second order, so a few passes are enough. No compiled shape depends on the number of rows.
 """
 
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import cache, partial, reduce
 from typing import Any
 
 import jax
@@ -50,41 +51,51 @@ def can_guide(sample: Data) -> bool:
     return len(sample.x) >= _GUIDING_ROWS_A_COLUMN * sample.x.shape[1]
 
 
+def _summing(data: Data, coordinates: Coordinates) -> Callable[[Floats], Expansion]:
+    """The log-likelihood of these rows, as a function of θ."""
+    parameters = len(coordinates.start)
+    block, step = sizes.block_and_slice(parameters, max(coordinates.dist.nodes, data.y.nodes))
+    each = map if parameters > sizes.MANY_COLUMNS else batching.in_parallel
+    kernel = batching.repeated(expand_in_slices, 3)
+
+    def read(start: int) -> Data:
+        rows = sizes.padded_data(data.take(slice(start, start + block)), block)
+        return jax.tree.map(np.transpose, rows)
+
+    block_at = cache(lambda i: jax.device_put(read(i))) if sizes.stays_on_device(data) else read
+
+    def expand_block(theta: Floats, start: int) -> Expansion:
+        return jax.device_get(kernel(block_at(start), coordinates, theta, step))
+
+    starts = range(0, len(data.x), block)
+    return lambda theta: reduce(add_expansions, each(partial(expand_block, theta), starts))
+
+
 class _Likelihood:
     """Evaluates over all the rows, or close to the last such pass, over the sample alone."""
 
     def __init__(self, whole: Data, sample: Data, coordinates: Coordinates) -> None:
-        self._whole, self._sample, self._coordinates = whole, sample, coordinates
-        rows = sizes.BLOCK_BYTES / (8 * len(coordinates.start))
-        self._block = batching.power_of_two(rows, sizes.SLICE_ROWS, sizes.PILOT_ROWS)
+        self._whole, self._sample = _summing(whole, coordinates), _summing(sample, coordinates)
+        self._is_guided = can_guide(sample)
         self._last_pass = np.full(len(coordinates.start), np.inf)
         self._at_last_pass: tuple[Expansion, Expansion]
 
     def __call__(self, theta: Floats, near: float) -> Expansion:
-        if not can_guide(self._sample):
-            return self._sum(self._whole, theta)
+        if not self._is_guided:
+            return self._whole(theta)
         move = theta - self._last_pass
         if not np.abs(move).max() < near:
             self._last_pass = theta
-            self._at_last_pass = self._sum(self._whole, theta), self._sum(self._sample, theta)
+            self._at_last_pass = self._whole(theta), self._sample(theta)
             return self._at_last_pass[0]
         value, gradient, information, _ = map(np.subtract, *self._at_last_pass)
-        sample, bend = self._sum(self._sample, theta), information @ move
+        sample, bend = self._sample(theta), information @ move
         return Expansion(
             sample.value + value + (gradient - bend / 2) @ move,
             sample.gradient + gradient - bend,
             sample.information + information,
             self._at_last_pass[0].max_inverse_scale,
         )
-
-    def _sum(self, data: Data, theta: Floats) -> Expansion:
-        def expand_block(start: int) -> Expansion:
-            block = sizes.padded_data(data.take(slice(start, start + self._block)), self._block)
-            given = jax.tree.map(np.transpose, block), self._coordinates, theta, sizes.SLICE_ROWS
-            return jax.device_get(batching.repeated(expand_in_slices, 3)(*given))
-
-        each = map if len(theta) > sizes.MANY_COLUMNS else batching.in_parallel
-        return reduce(add_expansions, each(expand_block, range(0, len(data.x), self._block)))
 
 
 @np.errstate(all="ignore")

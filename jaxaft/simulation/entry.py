@@ -177,7 +177,7 @@ def _run(
         return shared, data_sets, step, study.computes(shared)
 
     labels = study.labels(shared, scenario.names)
-    parts = batching.share_jobs(map(job, range(0, data_sets, step)), identity)
+    parts = batching.share_jobs(map(job, range(0, data_sets, step)), identity, _Moments._make)
     with np.errstate(invalid="ignore", divide="ignore"):
         count, mean, squares = reduce(_Moments.merge, parts)
         sd = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))

@@ -2,13 +2,15 @@
 
 import pickle
 import sys
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxaft
-from jaxaft import core
+from jaxaft import batching, core
+from jaxaft.batching import devices, jobs
 
 
 def results():
@@ -20,7 +22,7 @@ def results():
     table = jaxaft.simulate(
         scenario, lambda data: data.x.mean(axis=0), data_sets=9000, progress=False
     )
-    return sel.model_probabilities(), boot.draws, table
+    return sel.model_probabilities(), sel.size_probabilities, boot.draws, table
 
 
 def check_shard_map():
@@ -46,6 +48,23 @@ def check_shard_map():
     expected = jax.jit(jax.vmap(everything))(indices)
     for actual, wanted in zip(jax.jit(sharded)(indices), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, rtol=1e-8, atol=1e-10)
+
+
+def check_which_devices_work():
+    fit = jaxaft.size_biased_regression("t ~ 1", {"t": np.arange(1.0, 9)})
+
+    def used():
+        with patch.object(jobs, "_call", wraps=jobs._call) as call:
+            fit.bootstrap(1000)
+        return {each.args[1] for each in call.call_args_list}
+
+    with patch.object(devices, "is_accelerated", lambda: True):
+        assert used() == set(jax.devices())
+    with jax.default_device("cpu"):
+        assert used() == set(jax.devices())
+    with jax.default_device(second := jax.devices()[1]):
+        assert used() == {second}
+        assert batching.in_parallel(lambda size: jnp.zeros(size).device, [1]) == [second]
 
 
 def check_processes_that_disagree_or_fail():
@@ -77,5 +96,6 @@ if __name__ == "__main__":
         jax.config.update("jax_num_cpu_devices", 2)
         with jax.enable_x64(True):
             check_shard_map()
+        check_which_devices_work()
     with open(output, "wb") as file:
         pickle.dump(results(), file)

@@ -2,16 +2,16 @@ import pickle
 import socket
 import subprocess
 import sys
-from functools import cache
-from types import SimpleNamespace
+from functools import cache, partial
 
 import jax
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from jaxaft import batching, core
-from jaxaft.batching import layout
+from jaxaft.batching import compiling, exchange
 from tests.batching import several_devices
 from tests.samples import arrays
 
@@ -40,14 +40,22 @@ def test_two_of_either_give_the_result_of_one(kind, tmp_path):
             assert_frame_equal(actual, wanted, check_exact=True)
 
 
-def test_an_accelerators_tiles_follow_its_memory(monkeypatch):
-    def tile(gigabytes):
-        device = SimpleNamespace(memory_stats=lambda: {"bytes_limit": gigabytes * 2**30})
-        monkeypatch.setattr(jax, "local_devices", lambda: [device])
-        return batching.choose_layout(2**20).tile
+def test_plain_data_pass_between_processes_whole():
+    sent = {"rows": [np.eye(2, dtype=bool), np.zeros((0, 3))], "none": None, "n": 3, "text": "σ"}
+    received = exchange.unpack(exchange.pack(sent))
+    assert jax.tree.structure(received) == jax.tree.structure(sent)
+    jax.tree.map(partial(assert_array_equal, strict=True), received, sent)
 
-    monkeypatch.setattr(layout, "is_accelerated", lambda: True)
-    assert (tile(8), tile(64)) == (64, 512)
+
+def test_a_pickle_from_another_process_is_not_opened():
+    with pytest.raises(ValueError, match="allow_pickle"):
+        exchange.unpack(exchange.pack([np.array([print])]))
+
+
+def test_an_option_that_a_later_compiler_lacks_is_left_out(monkeypatch):
+    monkeypatch.setattr(compiling, "_NEWEST_TRIED", (0,))
+    monkeypatch.setitem(compiling.QUICK_COMPILE, "xla_cpu_no_such_option", True)
+    assert batching.one_off(lambda x: x + 1)(1) == 2
 
 
 def test_no_matrix_product_leaves_its_precision_to_the_device():

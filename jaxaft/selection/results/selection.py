@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from jaxaft import core, messages, storage
 from jaxaft.arrays import Flags, Floats
 from jaxaft.design import Design, Specification
+from jaxaft.errors import BudgetError
 from jaxaft.estimators import DistributionFree, Likelihood
 from jaxaft.resampling import Bootstrap
 from jaxaft.results import Fit, SizeBiasedFit, fit_design, stationarity_notes
@@ -24,7 +25,7 @@ from jaxaft.selection.planning.charges import tempered
 from jaxaft.selection.results import averaging, redrawing, refits
 from jaxaft.selection.results.curves import SETTINGS, Curves
 from jaxaft.selection.results.findings import FINDINGS, TermNames
-from jaxaft.selection.search import BudgetError, Runner, monte_carlo_error, sum_by_model
+from jaxaft.selection.search import Runner, monte_carlo_error, sum_by_model
 from jaxaft.storage import Record, records, without_rows_named
 
 _OMITTED_WEIGHT = 0.005

@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
 
 _KIND = "checkpoint"
-_FOUND = Schema(Found, "fits", envelopes=("envelopes", ENVELOPES), leaders=("leaders", MODELS))
+FOUND = Schema(Found, "fits", envelopes=("envelopes", ENVELOPES), leaders=("leaders", MODELS))
 
 
 class Checkpoint:
@@ -39,11 +39,11 @@ class Checkpoint:
     ) -> batching.Job[Found]:
         digest = batching.digest((self._request, group))
         path = self._folder / f"{digest}.jaxaft-part"
-        if found := _FOUND.read(_recall(path, digest)):
+        if found := FOUND.read(_recall(path, digest)):
             on_recall(found)
             return found
         found = yield from job
-        storage.write(path, _KIND, _FOUND.write(found) | {"digest": digest})
+        storage.write(path, _KIND, FOUND.write(found) | {"digest": digest})
         return found
 
 

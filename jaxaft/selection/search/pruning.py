@@ -13,6 +13,7 @@ import numpy as np
 from jaxaft import batching
 from jaxaft.arrays import Flags, Floats, Integers
 from jaxaft.core import Status
+from jaxaft.errors import BudgetError
 from jaxaft.selection.models import PRUNING_MARGIN, join
 from jaxaft.selection.search.fitter import Fitter
 from jaxaft.selection.search.frontier import Frontier
@@ -22,10 +23,6 @@ from jaxaft.selection.search.tree import Branches, Tree
 
 # So many models take a fraction of a second from all their starts.
 _MOST_FITTED_WHOLE = 2**10
-
-
-class BudgetError(ValueError):
-    """A search was stopped, since it needed more fits than its budget. It has no result."""
 
 
 class Outcome(NamedTuple):

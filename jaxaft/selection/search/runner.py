@@ -11,9 +11,9 @@ from jaxaft import batching, core, storage
 from jaxaft.arrays import Floats, Integers
 from jaxaft.batching import sizes
 from jaxaft.design import distributions
-from jaxaft.selection.models import Models, join
+from jaxaft.selection.models import MODELS, Models, join
 from jaxaft.selection.planning import Plan
-from jaxaft.selection.search.checkpoint import Checkpoint, Found
+from jaxaft.selection.search.checkpoint import FOUND, Checkpoint, Found
 from jaxaft.selection.search.enumeration import Enumeration
 from jaxaft.selection.search.envelopes import Envelopes
 from jaxaft.selection.search.fitter import Fitter
@@ -21,6 +21,7 @@ from jaxaft.selection.search.frontier import EnvelopeFrontier, Frontier, NearFro
 from jaxaft.selection.search.pruning import Search
 from jaxaft.selection.search.top_k import TopK
 from jaxaft.selection.search.tree import Tree
+from jaxaft.storage import Schema
 
 
 class Runner:
@@ -81,11 +82,11 @@ class Runner:
 
         groups = enumerate(self._plan.resamples.groups(self._group_size, with_data=bool(k_best)))
         if folder is None:
-            parts = self._share((job(*group) for group in groups), lambda_limit, k_best)
+            parts = self._share((job(*group) for group in groups), FOUND, lambda_limit, k_best)
         else:
             store = Checkpoint(folder, (self._identity(), lambda_limit, k_best))
             jobs = (store.recall_or_run(group, job(*group), on_recall) for group in groups)
-            parts = self._share(jobs, lambda_limit, k_best)
+            parts = self._share(jobs, FOUND, lambda_limit, k_best)
         envelopes = Envelopes.join([part.envelopes for part in parts])
         return Found(envelopes, parts[0].leaders, sum(part.fits for part in parts))
 
@@ -99,7 +100,7 @@ class Runner:
             return models._replace(replicate=models.replicate + index * self._group_size)
 
         groups = enumerate(self._plan.resamples.groups(self._group_size))
-        return join(self._share(job(*group) for group in groups))
+        return join(self._share((job(*group) for group in groups), MODELS))
 
     def near(self, lam: float, distance: float) -> Models:
         """On the original data."""
@@ -107,9 +108,11 @@ class Runner:
         batching.run_jobs([self._search(self._plan.rows.pooled.weights[None], frontier, 0)])
         return self._space.with_sizes(frontier.models())
 
-    def _share(self, jobs: Iterator[batching.Job[Any]], *more: Any) -> list[Any]:
-        plan = self._plan
-        return batching.share_jobs(jobs, lambda: (self._identity(), plan.resamples.identity, more))
+    def _share(self, jobs: Iterator[batching.Job[Any]], schema: Schema, *more: Any) -> list[Any]:
+        def identity() -> Any:
+            return self._identity(), self._plan.resamples.identity, more
+
+        return batching.share_jobs(jobs, identity, schema.read, schema.write)
 
     def _search(
         self, weights: Floats, frontier: Frontier, group: int
