@@ -49,6 +49,12 @@ def test_every_jit_is_bounded():
     assert unbounded == {"programs.py", "compiling.py", "jobs.py"}
 
 
+def test_compiling_ahead_of_time_keeps_the_callers_vmap():
+    loss, penalty, lambdas = np.arange(4.0).reshape(2, 2), np.ones((2, 2)), np.ones((2, 3))
+    compiled = jax.jit(jax.vmap(core.curves)).lower(loss, penalty, lambdas).compile()
+    assert_array_equal(compiled(loss, penalty, lambdas), np.repeat(loss[:, None] + 1, 3, axis=1))
+
+
 def test_a_function_that_reads_a_changed_variable_is_compiled_again():
     power = 1.0
     burr = core.Custom(

@@ -65,8 +65,9 @@ def _tile_bytes(batch: Batch, tile: int) -> int:
     problems = jax.tree.map(lambda leaf: pad(leaf[:1], tile), batch.problems)
     # The default device is part of what JAX knows a program by.
     with own_settings(), jax.default_device(devices.chosen()[0]):
-        lowered = repeated(_map_tiles, 0, 1).lower(batch.function, tile, batch.shared, problems, 1)
-        use = lowered.compile().memory_analysis()
+        given = batch.function, tile, batch.shared, problems, 1
+        program = repeated(_map_tiles, 0, 1).find_program(*given)
+        use = program.lower(*given).compile().memory_analysis()
     # A backend that gives no count leaves the planned tile as it is.
     return use.temp_size_in_bytes + use.output_size_in_bytes if use else 0
 

@@ -44,9 +44,8 @@ class Programs:
         def call(*args: Any, **kwargs: Any) -> Any:
             return find(*args, **kwargs)(*args, **kwargs)
 
-        # As with `jax.jit`, a later call shares what is compiled from this.
-        cast(Any, call).lower = lambda *args: find(*args).lower(*args)
-
+        # Not under JAX's names, such as `lower`: vmap would copy them, and so be passed over.
+        cast(Any, call).find_program = find
         return cast(Function, call)
 
 
