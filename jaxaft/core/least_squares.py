@@ -1,6 +1,6 @@
 """`least_squares`: checks the data, and forms their Gram matrix without copying them."""
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -83,15 +83,15 @@ def solve_least_squares(
     intercept = constant & (jnp.arange(len(origin)) == constant.argmax())
     centre = jnp.where(constant.any() & ~intercept, origin, 0)
     scaling = Scaling(centre, jnp.ones_like(centre), intercept / jnp.where(intercept, origin, 1))
-    ones, back = jnp.append(scaling.intercept_coef, 0), jnp.append(-centre, 0)
-    restored, last = jnp.append(origin - centre, 0), jnp.zeros_like(ones).at[-1].set(1)
-    gram = congruent(congruent(sums, ones, back), last, restored)[:-1, :-1]
+    ones, restored = scaling.intercept_coef, origin - centre
+    moved = _centred(sums, ones, centre)
+    edge = moved[-1, :-1] + restored * moved[-1, -1] / 2
+    gram = moved[:-1, :-1] + jnp.outer(restored, edge) + jnp.outer(edge, restored)
 
     def products(combination: Array) -> tuple[Array, Array]:
-        of_rows = jnp.append(scaling.undo(combination), (restored[:-1] * combination).sum())
-        left = rows.products(of_rows)[0]
-        score, squares = left[:-1], left[-1]
-        return (score + back * (score * ones).sum() + restored * score[-1])[:-1], squares
+        left = rows.products((scaling.undo(combination), (restored * combination).sum()))[0]
+        score, of_ones, squares = left[:-2], left[-2], left[-1]
+        return score - centre * (score * ones).sum() + restored * of_ones, squares
 
     found, count = regress(gram, free, products), sums[-1, -1]
     result = found.in_units(scaling, None, count)
@@ -103,6 +103,19 @@ def solve_least_squares(
     coef, rss, df, inverse = (jnp.where(is_valid, values, jnp.nan) for values in result[:-2])
     status = jnp.where(is_valid, result.status, jnp.int32(Status.INVALID_DATA))
     return LeastSquares(coef, rss, df, inverse, result.aliased, status), is_needed
+
+
+@jax.custom_jvp
+def _centred(sums: Array, ones: Array, centre: Array) -> Array:
+    """The intercept's column is 0 in `_Rows`, so taking it off others changes only derivatives."""
+    return sums
+
+
+@_centred.defjvp
+def _centred_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    sums, ones, centre = primals
+    centred = partial(congruent, a=jnp.append(ones, 0), b=jnp.append(-centre, 0))
+    return jax.jvp(centred, (sums,), tangents[:1])
 
 
 def _whitened(x: Array, y: Array, weights: Array, mask: Array) -> LeastSquares:
@@ -127,8 +140,11 @@ class _Rows(NamedTuple):
     weights: Array
     origin: Array
 
-    def products(self, combination: Array | None = None) -> Array:
-        """Their Gram matrix; or one row, of a combination's products with them and with itself."""
+    def products(self, combination: tuple[Array, Array] | None = None) -> Array:
+        """Their Gram matrix; or one row, of a combination's products with them and with itself.
+
+        A combination is the coefficients of [−x, y], and that of the ones.
+        """
         x, y, weights, origin = self
         counts, ones = weights != 0, jnp.ones_like(y)
         size = len(origin) + 1 + (combination is not None)
@@ -138,11 +154,12 @@ class _Rows(NamedTuple):
             columns = jnp.column_stack([jnp.where(counts[:, None], -x - origin[:-1], 0), y, ones])
             if combination is None:
                 return dot(columns.T * weights, columns)
-            residuals = dot(columns, combination)
+            residuals = dot(columns, jnp.append(*combination))
             return jnp.append(dot(weights * residuals, columns), dot(weights, residuals**2))[None]
         parts = [*(jnp.where(counts, -x[:, i] - origin[i], 0) for i in range(x.shape[1])), y, ones]
         if combination is not None:
-            parts.append(reduce(jnp.add, (part * combination[i] for i, part in enumerate(parts))))
+            coef, constant = combination
+            parts.append(sum((part * coef[i] for i, part in enumerate(parts[:-1])), constant))
         pairs = [(i, j) for i in rows for j in range(i + 1)]
         sums = jnp.stack(_sums([weights * parts[i] * parts[j] for i, j in pairs]))
         places = [[pairs.index((max(i, j), min(i, j))) for j in range(size)] for i in rows]

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -55,3 +56,22 @@ def test_the_derivative_in_the_weights_is_dfbeta():
     slopes = jax.jit(jax.jacrev(lambda w: core.least_squares(x, y, weights=w).coef))(np.ones(40))
     residuals = y - x @ np.linalg.lstsq(x, y)[0]
     assert_allclose(slopes, np.linalg.solve(x.T @ x, x.T * residuals), atol=1e-12)
+
+
+@pytest.mark.parametrize("first_column", [2.0, np.linspace(1, 2, 6)])
+def test_two_derivatives_in_the_design_are_those_of_the_normal_equations(first_column):
+    x, time, _ = arrays(6, [0.5])
+    x, y = x + np.array([0, 3]), np.log(time)
+    x[:, 0] = first_column
+
+    def ours(x):
+        fit = core.least_squares(x, y)
+        return fit.coef[0] + fit.rss + fit.inverse_gram[0, 1]
+
+    def plain(x):
+        inverse = jnp.linalg.inv(x.T @ x)
+        coef = inverse @ x.T @ y
+        return coef[0] + ((y - x @ coef) ** 2).sum() + inverse[0, 1]
+
+    for derivative in (jax.grad, jax.hessian):
+        assert_allclose(derivative(ours)(x), derivative(plain)(x), rtol=1e-7, atol=1e-9)
